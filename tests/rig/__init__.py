@@ -30,8 +30,10 @@ Scripts (model.py, steps.py)
     Mcp(tool, arguments, server="peerhail"), SubAgent(prompt), Tool(exact name, arguments), Echo() (says the
     last tool result), a Gate, or a function from the Request to a step, for what is only known later.
     The turn ends when the steps do. A new token that arrives mid-turn takes over; plain text does not.
-    Claude Code shows a mid-turn message in its NEXT request, so put a tool call after the gate. Codex drops
-    the held request and asks again at once; the script then waits at the same gate.
+    A mid-turn message shows in the NEXT request: put a tool call after the gate, and release the gate before
+    you wait for the message. (Codex may drop the released answer and ask again; it gets the same steps.)
+    While Claude Code's MCP servers still connect, an Mcp step searches for its tool first, which adds a
+    result: count `.results` from the end. Gemini CLI has no SubAgent.
     A Gate holds the model. To be busy in a command, use Shell("touch started; sleep 600").
 
 What the model was shown (request.py)
@@ -47,7 +49,8 @@ Machines (machine.py, settings.py)
     (a trusted git checkout), `.new_project(name)`, `.trust(folder)`, `.run(*command)`, `.terminal(*command)`,
     `.claude(*arguments)`, `.codex(*arguments)`, `.processes()`. Closing one kills all that has its HOME.
     Claude Code starts in manual mode, with Bash, Read, Edit, Write and Agent allowed; MCP calls ask.
-    Codex starts in workspace-write on its shared daemon, with a made-up model name (`-m` picks a real one).
+    Codex starts in workspace-write on its shared daemon, with a made-up model name; `-m gpt-6.3-astra`
+    picks one from its catalogue.
     ACP agents start with `ACP_COMMANDS[name]`. OpenCode has the models scripted/first and scripted/second.
 
 Terminals (terminal.py)

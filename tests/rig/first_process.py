@@ -25,7 +25,8 @@ def _cover_private_folders() -> None:
     found = {name: shutil.which(name) for name in (*REQUIRED, *OPTIONAL)}
     programs = {name: Path(path).resolve() for name, path in found.items() if path}
     needed = {pinned.CHECKOUT, pinned.PREFIX, Path(sys.prefix), Path(sys.base_prefix)}
-    needed |= {program.parent.parent for program in programs.values()}
+    prefixes = {program.parent.parent for program in programs.values()}
+    needed |= {folder for prefix in prefixes for folder in prefix.glob("lib*")}
     needed |= {path.resolve() for path in needed}
     covered = {Path(folder).resolve() for folder in (*PRIVATE, Path.home())} - {Path("/")}
     needed |= set(programs.values())

@@ -12,7 +12,7 @@ from types import ModuleType
 from urllib.parse import urlsplit
 
 from tests.rig.apis import anthropic, completions, gemini, responses
-from tests.rig.apis.common import Answer
+from tests.rig.apis.common import Answer, Detour
 from tests.rig.request import Request
 from tests.rig.steps import Echo, Gate, Say, Step, Think
 from tests.rig.waiting import PATIENCE
@@ -115,6 +115,8 @@ class Model:
                     step.hold()
                 case _:
                     answer.call = api.tool_for(step, request)
+                    if isinstance(answer.call, Detour):
+                        position -= 1
         if not answer.call:
             answer.text = answer.text or DEFAULT_REPLY
         with self._changed:

@@ -57,7 +57,7 @@ class Request:
         return sum(shown.count(text) for shown in (*self.inputs, *self.results))
 
     def replaces(self, earlier: "Request") -> bool:
-        """When a message arrives while the model answers, Codex drops that answer and asks again."""
+        """When a message arrives while the model answers, Codex may drop that answer and ask again."""
         length = len(earlier.entries)
         return (
             self.api == "responses"

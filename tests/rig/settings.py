@@ -59,6 +59,7 @@ def write(home: Path, model_url: str) -> None:
         f'model = "{CODEX_MODEL}"\n'
         'model_provider = "scripted"\n'
         "check_for_update_on_startup = false\n"
+        "mcp_optional_startup_grace_ms = 30000\n"  # A test prompts before MCP servers are up.
         "\n[analytics]\nenabled = false\n"
         "\n[feedback]\nenabled = false\n"
         "\n[model_providers.scripted]\n"

@@ -2,9 +2,11 @@
 
 import json
 
-from tests.rig.apis.common import Answer, offered, offered_mcp, text_of
+from tests.rig.apis.common import Answer, Detour, ScriptError, offered, offered_mcp, text_of
 from tests.rig.request import Entry, Request
 from tests.rig.steps import Action, Edit, Mcp, Shell, SubAgent, Tool, Write
+
+_MOST_SEARCHES = 6  # Each waits a few seconds.
 
 
 def read(path: str, body: dict) -> Request:
@@ -33,11 +35,22 @@ def tool_for(action: Action, request: Request) -> Tool:
         case Edit(path, old, new):
             return Tool("Edit", {"file_path": str(path), "old_string": old, "new_string": new})
         case Mcp():
-            return Tool(offered_mcp(request, action), action.arguments)
+            return _mcp_call(action, request)
         case SubAgent(prompt):
             arguments = {"description": "Scripted task", "prompt": prompt, "subagent_type": "general-purpose"}
             return Tool(offered(request, "Agent|Task"), arguments)
     return action
+
+
+def _mcp_call(action: Mcp, request: Request) -> Tool:
+    try:
+        return Tool(offered_mcp(request, action), action.arguments)
+    except ScriptError:
+        # The TUI takes a prompt before its MCP servers are up. A search for the tool waits for them.
+        search = {"query": f"+{action.server} {action.tool}"}
+        if request.count("still connecting") and request.text.count(json.dumps(search)) < _MOST_SEARCHES:
+            return Detour("ToolSearch", search)
+        raise
 
 
 def whole(request: Request, answer: Answer) -> dict:

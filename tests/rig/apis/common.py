@@ -14,6 +14,10 @@ class ScriptError(Exception):
     """The script asks for something that this chat cannot do."""
 
 
+class Detour(Tool):
+    """A call that must come first, after which the step is tried again."""
+
+
 @dataclass
 class Answer:
     """One response of the model. Without a call, it ends the turn."""

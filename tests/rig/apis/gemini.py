@@ -2,7 +2,7 @@
 
 import json
 
-from tests.rig.apis.common import Answer, offered, offered_mcp
+from tests.rig.apis.common import Answer, ScriptError, offered_mcp
 from tests.rig.request import Entry, Request
 from tests.rig.steps import Action, Edit, Mcp, Shell, SubAgent, Tool, Write
 
@@ -36,8 +36,8 @@ def tool_for(action: Action, request: Request) -> Tool:
             return Tool("replace", arguments | {"instruction": "Replace it."})
         case Mcp():
             return Tool(offered_mcp(request, action), action.arguments)
-        case SubAgent(prompt):
-            return Tool(offered(request, "invoke_agent"), {"agent_name": "generalist", "prompt": prompt})
+        case SubAgent():
+            raise ScriptError("Over ACP, Gemini CLI denies its own sub-agents.")
     return action
 
 
