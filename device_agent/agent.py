@@ -1,0 +1,218 @@
+"""Puts the agent's parts together. The one place that knows them all."""
+
+import asyncio
+import logging
+import time
+from pathlib import Path
+
+from device_agent.chats.activity import Activity
+from device_agent.chats.adapters import Adapters
+from device_agent.chats.announcer import Announcer
+from device_agent.chats.approvals import Approvals
+from device_agent.chats.changes import Changes
+from device_agent.chats.checkouts import Checkouts
+from device_agent.chats.coordinator import Coordinator
+from device_agent.chats.courier import Courier
+from device_agent.chats.devices import Devices
+from device_agent.chats.directory import Directory
+from device_agent.chats.grants import Grants
+from device_agent.chats.harness_host import HarnessHost
+from device_agent.chats.limits import Usage
+from device_agent.chats.local import LocalChats
+from device_agent.chats.orchestra import Orchestra
+from device_agent.chats.reception import Reception
+from device_agent.chats.registry import Registry
+from device_agent.chats.remembered import Remembered
+from device_agent.chats.remote import Remote
+from device_agent.chats.sending import Sending
+from device_agent.chats.starts import Starts
+from device_agent.chats.tasks import Tasks
+from device_agent.chats.turns import Turns
+from device_agent.chats.waits import Waits
+from device_agent.chats.watch import Watch
+from device_agent.concurrency import Background
+from device_agent.config import Config
+from device_agent.errors import PeerhailError
+from device_agent.home import Home
+from device_agent.hosting import Hosting
+from device_agent.link.account import Account
+from device_agent.link.calls import Message, Notice, Result, Task
+from device_agent.link.carrier import Carrier
+from device_agent.link.exchange import Exchange
+from device_agent.link.friends import Friends
+from device_agent.link.friendship import Friendship
+from device_agent.link.invitations import Invitations
+from device_agent.link.link import Link
+from device_agent.link.membership import Membership
+from device_agent.link.questions import Questions
+from device_agent.model import Clock
+from device_agent.store.database import Database
+
+log = logging.getLogger(__name__)
+
+_TIDY_S = 3600
+
+
+class Agent:
+    def __init__(self, home: Home, clock: Clock = time.time) -> None:
+        self.home = home
+        self.clock = clock
+        self.config = Config(Path(home.config))
+        self.database = Database(home.database)
+        self.background = Background()
+        self.hosting = Hosting(home, self.database)
+        self.stopping = asyncio.Event()
+        self._build_link()
+        self._build_chats()
+        self._connect_parts()
+
+    def _build_link(self) -> None:
+        database, clock, background = self.database, self.clock, self.background
+        self.membership = membership = Membership(database, Path(self.home.keys))
+        self.link = link = Link(membership)
+        self.friends = friends = Friends(database, membership, link, background)
+        self.exchange = exchange = Exchange(database, membership, friends, link, background)
+        self.carrier = Carrier(database, clock, membership, link, exchange)
+        self.questions = Questions(database, clock, membership, link, exchange, background)
+        self.account = Account(database, clock, membership, link, background)
+        self.invitations = Invitations(clock, membership, link, self.account, friends, background)
+        self.friendship = Friendship(membership, friends, exchange)
+
+    def _build_chats(self) -> None:
+        database, clock, config, background = self.database, self.clock, self.config, self.background
+        membership, link, carrier, inbox = self.membership, self.link, self.carrier, self.carrier.inbox
+        checkouts = Checkouts(background)
+        self.registry = registry = Registry(database, config, checkouts)
+        self.usage = usage = Usage(database, clock)
+        self.turns = turns = Turns(database, clock, usage, inbox)
+        self.activity = activity = Activity(database, clock)
+        self.approvals = approvals = Approvals(clock, registry)
+        self.grants = Grants(database, clock)
+        self.local = local = LocalChats(membership, registry, checkouts, turns)
+        self.remembered = remembered = Remembered(database, membership, link)
+        self.announcer = Announcer(config, membership, link, self.questions, registry, local)
+        self.directory = directory = Directory(membership, link, self.questions, registry, local, remembered)
+        self.reception = reception = Reception(
+            database, clock, membership, inbox, registry, usage, approvals, activity
+        )
+        self.devices = Devices(clock, membership, link, reception)
+        self.courier = courier = Courier(database, clock, inbox, registry, reception, turns, background)
+        self.sending = sending = Sending(
+            database,
+            clock,
+            link,
+            carrier,
+            registry,
+            directory,
+            reception,
+            turns,
+            usage,
+            approvals,
+            self.grants,
+        )
+        watch = Watch(link, carrier, registry, local, remembered, directory, courier, turns)
+        self.waits = Waits(
+            database,
+            clock,
+            carrier.outbox,
+            registry,
+            directory,
+            reception,
+            courier,
+            sending,
+            watch,
+            background,
+        )
+        self.remote = Remote(config, registry, local, remembered, reception, watch, activity)
+        starts = Starts(membership, registry, turns, usage, approvals, sending)
+        self.orchestra = Orchestra(
+            database, clock, config, registry, usage, approvals, starts, watch, background
+        )
+        self.tasks = Tasks(
+            database,
+            clock,
+            self.friends,
+            carrier,
+            registry,
+            usage,
+            approvals,
+            sending,
+            starts,
+            watch,
+            background,
+        )
+        changes = Changes(registry, usage, approvals)
+        self.coordinator = Coordinator(
+            config,
+            registry,
+            local,
+            directory,
+            sending,
+            self.waits,
+            changes,
+            starts,
+            self.orchestra,
+            self.tasks,
+            activity,
+        )
+        self.host = HarnessHost(self.home, config, database, registry, checkouts, turns, approvals)
+        self.adapters = Adapters(self.host, database, registry, sending)
+
+    def _connect_parts(self) -> None:
+        self.carrier.receive(Message, self.reception.arrive, self.courier.expect)
+        self.carrier.receive(Notice, self.courier.expect)
+        self.carrier.receive(Task, self.tasks.task_arrived, self.courier.expect)
+        self.carrier.receive(Result, self.tasks.result_arrived)
+        self.questions.answerer = self.remote.answer
+        self.exchange.turned_away.listen(self.remote.turned_away)
+        self.membership.departed.listen(self.carrier.part_with)
+        self.friends.departed.listen(self.carrier.part_with)
+        self.link.changed.listen(lambda _: self.link.session or self.background.spawn(self.hosting.revive()))
+
+    async def start(self) -> None:
+        """Chats are found before the link opens, or mail for them would be refused as for no chat."""
+        await self.adapters.open()
+        self.waits.resume()
+        self.tasks.resume()
+        self.background.spawn(self._go_online())
+        self.background.spawn(self._tidy())
+
+    async def _go_online(self) -> None:
+        if self.hosting.options:
+            try:
+                await self.hosting.start()
+            except PeerhailError as error:
+                log.error("%s", error)
+        self.link.start()
+
+    async def _tidy(self) -> None:
+        """Keeps what is on disk bounded."""
+        parts = (
+            self.carrier.outbox,
+            self.carrier.inbox,
+            self.usage,
+            self.grants,
+            self.activity,
+            self.tasks,
+            self.host.transcripts,
+        )
+        while True:
+            await asyncio.sleep(_TIDY_S / 60)
+            try:
+                self.courier.sweep()
+                for part in parts:
+                    part.prune()
+            except PeerhailError as error:
+                log.error("%s", error)
+            await asyncio.sleep(_TIDY_S)
+
+    async def stop(self) -> None:
+        await self.adapters.close()
+        self.announcer.flush()
+        self.carrier.close()
+        self.database.commit()
+        await self.link.stop()
+        await self.background.close()
+        await self.hosting.stop()
+        self.courier.close()
+        self.database.close()

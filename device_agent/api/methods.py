@@ -1,0 +1,89 @@
+"""How a function becomes a method of the local API.
+
+Its keyword parameters are the method's, checked by type.
+"""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, TypeVar, get_type_hints
+
+import msgspec
+from msgspec import Struct
+
+from device_agent.agent import Agent
+from device_agent.chats.caller import PERSON, Caller
+from device_agent.errors import PeerhailError
+from device_agent.harnesses.base import Line
+
+Function = TypeVar("Function", bound=Callable[..., Awaitable[object]])
+
+
+class Who(Enum):
+    ANYONE = auto()  # the caller is not identified
+    IDENTIFIED = auto()  # the person or a chat
+    PERSON = auto()
+
+
+class Call(Struct, frozen=True):
+    agent: Agent
+    caller: Caller
+    line: Line | None  # None from the console
+
+    @property
+    def connection(self) -> Line:
+        if not self.line:
+            raise PeerhailError("usage", "That method needs a connection to the agent's socket.")
+        return self.line
+
+
+class Method:
+    def __init__(self, function: Callable[..., Awaitable[object]], who: Who, writes: bool) -> None:
+        self.function = function
+        self.who = who
+        self.writes = writes
+
+    @cached_property
+    def params(self) -> type[Struct]:
+        hints = get_type_hints(self.function, include_extras=True)
+        fields = [
+            (name, hints[name], msgspec.NODEFAULT if one.default is one.empty else one.default)
+            for name, one in list(inspect.signature(self.function).parameters.items())[1:]
+        ]
+        return msgspec.defstruct("params", fields, kw_only=True, forbid_unknown_fields=True)
+
+
+METHODS: dict[str, Method] = {}
+
+
+def method(who: Who, *, writes: bool = False) -> Callable[[Function], Function]:
+    """One that `writes` answers only once its writes are on disk."""
+
+    def register(function: Function) -> Function:
+        METHODS[function.__name__] = Method(function, who, writes)
+        return function
+
+    return register
+
+
+async def invoke(agent: Agent, line: Line | None, name: str, params: Mapping[str, Any]) -> object:
+    """With no line, the caller has been shown to be the person in some other way."""
+    if not (found := METHODS.get(name)):
+        raise PeerhailError(
+            "usage", f"The agent has no method {name!r}. After an upgrade, run `peerhail down` and `up`."
+        )
+    try:
+        arguments = msgspec.structs.asdict(msgspec.convert(params, found.params))
+    except msgspec.ValidationError as error:
+        raise PeerhailError("usage", f"Bad arguments for {name}: {error}.") from None
+    caller = await agent.adapters.identify(line.origin) if line and found.who is not Who.ANYONE else PERSON
+    if caller.chat and found.who is Who.PERSON:
+        raise PeerhailError(
+            "person_only",
+            "Only the person can do that, and this runs inside a chat. Use a terminal of your own.",
+        )
+    result = await found.function(Call(agent, caller, line), **arguments)
+    if found.writes:
+        await agent.database.durable()
+    return result

@@ -1,0 +1,57 @@
+"""Who acts, and on what."""
+
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+
+from msgspec import Struct
+
+from device_agent.chats.registry import Viewer
+from device_agent.model import HERE, ChatView, Value
+
+
+class Approval(Value, frozen=True, kw_only=True):
+    """A request that waits for the person, with its exact text."""
+
+    id: str
+    action: str  # message, stop, start, fork, update, task; permission; take (held), run (a task), result
+    chat: str  # who asks, in words
+    chat_id: str | None = None  # set when that is a chat of this device
+    target: str
+    text: str
+    details: str = ""
+    asked_at: datetime
+    expires_at: datetime | None = None
+
+
+# Puts a request to the person in the chat's own terminal. None: nobody answered there.
+Prompt = Callable[[Approval], Awaitable[bool | None]]
+
+
+class Caller(Struct, frozen=True):
+    """As the agent has identified it. With no chat, the person."""
+
+    chat: str | None = None
+    prompt: Prompt | None = None
+
+    @property
+    def viewer(self) -> Viewer:
+        return Viewer.CHAT if self.chat else Viewer.PERSON
+
+
+PERSON = Caller()
+
+
+class Target(Struct, frozen=True):
+    device: str
+    chat: ChatView
+
+    @property
+    def local(self) -> bool:
+        return self.device == HERE
+
+    @property
+    def key(self) -> str:
+        return f"{self.chat.id}@{self.device}"
+
+    def __str__(self) -> str:
+        return f"{self.chat.title}@{self.chat.device}"

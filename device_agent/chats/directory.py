@@ -1,0 +1,235 @@
+"""Lists, finds and reads chats wherever they are."""
+
+import asyncio
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from broker.protocol.roster import Member
+from device_agent.chats import addresses, limits
+from device_agent.chats.caller import Caller, Target
+from device_agent.chats.local import LocalChats
+from device_agent.chats.registry import Registry
+from device_agent.chats.remembered import Remembered
+from device_agent.errors import PeerhailError
+from device_agent.link.calls import Answer, FindChat, ListChats, Question, ReadChat
+from device_agent.link.link import Link
+from device_agent.link.membership import Membership
+from device_agent.link.questions import ANSWER_S, Questions
+from device_agent.model import HERE, ChatView, Listing, Reading, Status
+
+# A list or a look-up has a remembered answer to fall back on, so a hung device holds it up only briefly.
+_BRIEFLY_S = 3.0
+_ADDRESS_LENGTH = 400
+_EVERYTHING = 1 << 30
+
+
+def garbled() -> PeerhailError:
+    return PeerhailError("internal", "The other device answered another question than it was asked.")
+
+
+class Directory:
+    def __init__(
+        self,
+        membership: Membership,
+        link: Link,
+        questions: Questions,
+        registry: Registry,
+        local: LocalChats,
+        remembered: Remembered,
+    ) -> None:
+        self._membership = membership
+        self._link = link
+        self._questions = questions
+        self._registry = registry
+        self._local = local
+        self._remembered = remembered
+
+    async def ask(
+        self, caller: Caller, device: str, question: Question, patience_s: float = ANSWER_S
+    ) -> Answer:
+        asker = caller.chat and self._registry.get(caller.chat)
+        return await self._questions.ask(device, question, asker.title if asker else caller.chat, patience_s)
+
+    def _device(self, name: str) -> str | None:
+        name = addresses.fold(name)
+        if name in (addresses.fold(self._membership.name), self._membership.keys.id):
+            return HERE
+        return next(
+            (peer.id for peer in self._membership.peers() if name in (peer.id, addresses.fold(peer.name))),
+            None,
+        )
+
+    def device(self, name: str) -> str:
+        """A device's id, or HERE."""
+        if (device := self._device(name)) is None:
+            raise PeerhailError("not_found", self._no_device(name))
+        return device
+
+    def _no_device(self, name: str) -> str:
+        known = ", ".join([self._membership.name, *(peer.name for peer in self._membership.peers())][:20])
+        return f"No device is named {name!r} (the devices are: {known})."
+
+    def peer(self, name: str) -> Member:
+        member = self._membership.trusted(self.device(name))
+        if not member:
+            raise PeerhailError("self", f"{name!r} is this device.")
+        return member
+
+    def _everywhere(self) -> list[str]:
+        return [HERE, *(peer.id for peer in self._membership.peers())]
+
+    async def listing(
+        self, caller: Caller, device: str | None, project: str | None, archived: bool, count: int | None
+    ) -> Listing:
+        devices = [self.device(device)] if device else self._everywhere()
+        count = count or _EVERYTHING
+        # One more, since the caller is left out of its own list.
+        wanted = ListChats(project, archived, 0, count + bool(caller.chat))
+        parts = await asyncio.gather(
+            *(self._list_one(caller, one, wanted, alone=bool(device)) for one in devices)
+        )
+        chats = [chat for part in parts for chat in part.chats if chat.id != caller.chat]
+        chats.sort(key=lambda chat: chat.last_activity.timestamp(), reverse=True)
+        return Listing(chats[:count], sum(part.more for part in parts) + max(0, len(chats) - count))
+
+    async def _list_one(self, caller: Caller, device: str, wanted: ListChats, *, alone: bool) -> Listing:
+        if device == HERE:
+            return await self._local.listing(caller.viewer, wanted.project, wanted.archived, 0, wanted.count)
+        chats: list[ChatView] = []
+        try:
+            while True:
+                page = replace(
+                    wanted, skip=len(chats), count=min(limits.LIST_LENGTH + 1, wanted.count - len(chats))
+                )
+                listing = (await self.ask(caller, device, page, _BRIEFLY_S)).listing or Listing([])
+                chats += (self._remembered.placed(device, chat) for chat in listing.chats)
+                if not (listing.more and listing.chats) or len(chats) >= wanted.count:
+                    return Listing(list({chat.id: chat for chat in chats}.values()), listing.more)
+        except PeerhailError as error:
+            if error.code == "device_offline":
+                return Listing(self._last_known(device, wanted.project))
+            if alone:
+                raise
+            return Listing([])
+
+    def _last_known(self, device: str, project: str | None) -> list[ChatView]:
+        return [
+            replace(chat, status=Status.UNKNOWN)
+            for chat in self._remembered.all(device)
+            if not project
+            or project == chat.checkout
+            or addresses.fold(project) == addresses.fold(chat.project or "")
+        ]
+
+    def at_hand(self, caller: Caller) -> list[ChatView]:
+        """The recent chats of every device, newest first, without asking any."""
+        chats = [
+            chat
+            for device in self._everywhere()
+            for chat in self._at_hand(caller, device)
+            if chat.id != caller.chat
+        ]
+        return sorted(chats, key=lambda chat: chat.last_activity.timestamp(), reverse=True)
+
+    def _at_hand(self, caller: Caller, device: str) -> list[ChatView]:
+        return (
+            self._local.recent(caller.viewer, 200).chats if device == HERE else self._remembered.all(device)
+        )
+
+    def split(self, address: str) -> tuple[str, str | None]:
+        """The chat's name, and its device if the address names one. A title may hold an '@' of its own."""
+        if len(address) > _ADDRESS_LENGTH:
+            raise PeerhailError("too_long", f"An address has at most {_ADDRESS_LENGTH} characters.")
+        name, at, place = address.strip().rpartition("@")
+        device = self._device(place) if at else None
+        return (address.strip(), None) if device is None else (name.strip(), device)
+
+    async def resolve(self, caller: Caller, address: str) -> Target:
+        """Exactly one chat. What is remembered settles it where it can, so most sends need no round trip."""
+        name, device = self.split(address)
+        devices = self._everywhere() if device is None else [device]
+        found = {one: self._find_at_hand(caller, one, name) for one in devices}
+        # With no device named, a match at hand is not held up by other devices: local work needs no broker.
+        settled = device is None and any(found.values())
+        if unsure := [one for one in devices if not settled and self._must_ask(one, name, found[one])]:
+            answers = await asyncio.gather(
+                *(self._find_there(caller, one, name, alone=device is not None) for one in unsure)
+            )
+            found.update(
+                (one, chats) for one, chats in zip(unsure, answers, strict=True) if chats is not None
+            )
+        targets = {chat.address: Target(one, chat) for one, chats in found.items() for chat in chats}
+        if not targets:
+            others = [chat for one in devices for chat in self._at_hand(caller, one)]
+            raise addresses.not_found(address, name, others, self._why_not_found(name, device))
+        return targets[addresses.choose(address, name, [target.chat for target in targets.values()]).address]
+
+    def _find_at_hand(self, caller: Caller, device: str, name: str) -> list[ChatView]:
+        return (
+            self._local.find(name, caller.viewer).chats
+            if device == HERE
+            else self._remembered.find(device, name)
+        )
+
+    def _must_ask(self, device: str, name: str, known: list[ChatView]) -> bool:
+        if device == HERE or not self._link.is_online(device):
+            return False
+        by_id = any(chat.id == name for chat in known)
+        return not by_id and not (
+            known and self._remembered.is_complete(device) and not addresses.branch_of(name)
+        )
+
+    async def _find_there(
+        self, caller: Caller, device: str, name: str, *, alone: bool
+    ) -> list[ChatView] | None:
+        try:
+            listing = (await self.ask(caller, device, FindChat(name), _BRIEFLY_S)).listing or Listing([])
+        except PeerhailError as error:
+            if alone and error.code != "device_offline":
+                raise
+            return None
+        return [self._remembered.placed(device, chat) for chat in listing.chats]
+
+    def _why_not_found(self, name: str, device: str | None) -> str:
+        if device is None and "@" in name:
+            return self._no_device(name.rpartition("@")[2]) + " "
+        if device and not self._link.is_online(device):
+            return "That device is not online, so only the chats that it last announced can be addressed. "
+        return ""
+
+    async def by_id(self, caller: Caller, device: str, chat: str) -> Target:
+        return await self.resolve(caller, f"{chat}@{device or self._membership.keys.id}")
+
+    def as_known(self, target: Target) -> ChatView:
+        """The latest that is known of the chat, without asking."""
+        if target.local:
+            chat = self._registry.get(target.chat.id)
+            return self._local.view(chat) if chat else target.chat
+        found = [
+            chat for chat in self._remembered.find(target.device, target.chat.id) if chat.id == target.chat.id
+        ]
+        return found[0] if found else self._remembered.placed(target.device, target.chat)
+
+    async def refreshed(self, caller: Caller, target: Target) -> Target:
+        """The same chat as it is now, as far as its device can be asked."""
+        if target.local:
+            return Target(HERE, self._local.view(self._registry.require(target.chat.id, caller.viewer)))
+        if not self._membership.trusted(target.device):
+            raise self._questions.offline(target.device)
+        found = await self._find_there(caller, target.device, target.chat.id, alone=True)
+        if found is None:
+            return Target(target.device, self.as_known(target))
+        with suppress(StopIteration):
+            return Target(target.device, next(chat for chat in found if chat.id == target.chat.id))
+        raise addresses.not_found(target.chat.address, target.chat.id, [])
+
+    async def read(self, caller: Caller, target: Target, turns: int) -> Reading:
+        if target.local:
+            return await self._local.read(target.chat.id, caller.viewer, turns)
+        reading = (
+            await self.ask(caller, target.device, ReadChat(target.chat.id, max(0, min(turns, _EVERYTHING))))
+        ).reading
+        if not reading:
+            raise garbled()
+        return replace(reading, chat=self._remembered.placed(target.device, reading.chat))

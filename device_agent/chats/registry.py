@@ -1,0 +1,188 @@
+"""This device's chats: what their harnesses report, what peerhail adds, and who may see which."""
+
+import heapq
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import Enum, auto
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from device_agent.chats import addresses, limits
+from device_agent.chats.checkouts import Checkouts
+from device_agent.chats.masking import mask
+from device_agent.concurrency import Signal
+from device_agent.config import Config
+from device_agent.errors import PeerhailError
+from device_agent.harnesses.base import Chat, Harness
+from device_agent.store.database import Database
+from device_agent.store.shelf import Shelf
+from device_agent.text import one_line
+
+
+class Facts(Struct, frozen=True, omit_defaults=True):
+    """What peerhail knows of a chat that its harness does not."""
+
+    title: str | None = None
+    pinned: bool = False
+    archived: bool = False
+    private: bool = False
+    parent: str | None = None
+    run_from: str | None = None  # a script's: the chat that it runs inside, whose access bounds its own
+    depth: int = 0
+    started: bool = False  # by peerhail, so it is no automation run
+    orchestra: bool = False
+    role: str | None = None  # it is an agent of the orchestrator that is its parent
+    tools: bool = True
+
+
+class Viewer(Enum):
+    PERSON = auto()  # at this device
+    REMOTE_PERSON = auto()
+    CHAT = auto()  # on any device
+
+
+class Audience(Enum):
+    ALL = auto()
+    PERSON = auto()
+    NOBODY = auto()
+
+
+class LocalChat(Struct, frozen=True):
+    live: Chat
+    facts: Facts
+    title: str
+    archived: bool
+    private: bool
+    audience: Audience
+
+    @property
+    def id(self) -> str:
+        return self.live.id
+
+
+_NO_FACTS = Facts()
+
+
+class Registry:
+    def __init__(self, database: Database, config: Config, checkouts: Checkouts) -> None:
+        self._config = config
+        self._checkouts = checkouts
+        self._facts = Shelf(database, "chat", Facts)
+        self._private_folders = Shelf(database, "private folder", bool)
+        self._chats: dict[str, LocalChat] = {}
+        # Indexes, so that neither a list nor an address costs more with thousands of chats.
+        self._recent: defaultdict[tuple[Audience, bool], list[tuple[float, str]]] = defaultdict(list)
+        self._titled: dict[str, set[str]] = {}
+        self.harnesses: dict[str, Harness] = {}
+        self.changed = Signal()  # by chat
+
+    def get(self, id: str) -> LocalChat | None:
+        return self._chats.get(id)
+
+    def require(self, id: str, viewer: Viewer = Viewer.PERSON) -> LocalChat:
+        """A chat that the viewer may not see is not found, just as one that does not exist."""
+        chat = self._chats.get(id)
+        if not chat or chat.audience not in self._audiences(viewer):
+            raise PeerhailError(
+                "not_found", "That chat no longer exists, or cannot be reached. List the chats again."
+            )
+        return chat
+
+    def harness(self, chat: LocalChat) -> Harness:
+        return self.harnesses[chat.live.harness]
+
+    def all(self) -> list[LocalChat]:
+        return list(self._chats.values())
+
+    def _audiences(self, viewer: Viewer) -> tuple[Audience, ...]:
+        if viewer is Viewer.CHAT and not self._config.settings.thread_tools.enabled:
+            raise PeerhailError(
+                "disabled", "That device's chats are closed to other chats (thread_tools.enabled is false)."
+            )
+        return (Audience.ALL, Audience.PERSON) if viewer is Viewer.PERSON else (Audience.ALL,)
+
+    def recent(self, viewer: Viewer, *, archived: bool) -> tuple[Iterator[LocalChat], int]:
+        """Newest activity first, and how many there are. Use it up before the next await."""
+        shelves = [
+            self._recent[audience, flag] for audience in self._audiences(viewer) for flag in {False, archived}
+        ]
+        return (self._chats[id] for _, id in heapq.merge(*shelves)), sum(map(len, shelves))
+
+    def matching(self, name: str, viewer: Viewer) -> list[LocalChat]:
+        audiences = self._audiences(viewer)
+        folded = addresses.fold(name)
+        ids = {name, folded, *self._titled.get(folded, ())}
+        if branch := addresses.branch_of(name):
+            place = self._checkouts.place
+            ids.update(
+                id
+                for id, chat in self._chats.items()
+                if chat.live.folder and place(chat.live.folder).branch == branch
+            )
+        return [chat for id in ids if (chat := self._chats.get(id)) and chat.audience in audiences]
+
+    def report(self, live: Chat) -> None:
+        old = self._chats.get(live.id)
+        if not old or old.live != live:
+            self._put(
+                live, old if old and (old.live.title, old.live.folder) == (live.title, live.folder) else None
+            )
+
+    def forget(self, id: str) -> None:
+        if self._unindex(id):
+            self.changed.fire(id)
+
+    def note(self, id: str, **changes: object) -> None:
+        self._facts[id] = replace(self._facts.get(id, _NO_FACTS), **changes)
+        if chat := self._chats.get(id):
+            self._put(chat.live)
+
+    def private_folders(self) -> list[str]:
+        return sorted(self._private_folders)
+
+    def set_private(self, folder: str, private: bool) -> None:
+        if private:
+            self._private_folders[folder] = True
+        elif not self._private_folders.pop(folder, False):
+            raise PeerhailError(
+                "not_found", f"{folder} is not marked private. `peerhail private` lists those that are."
+            )
+        for chat in self.all():
+            self._put(chat.live)
+
+    def _in_private_folder(self, folder: str | None) -> bool:
+        if not (folder and self._private_folders):
+            return False
+        place = self._checkouts.place(folder)
+        paths = [path for path in (Path(folder), place.folder, place.repository) if path]
+        return any(path.is_relative_to(private) for path in paths for private in self._private_folders)
+
+    def _put(self, live: Chat, alike: LocalChat | None = None) -> None:
+        """`alike` spares working out again what follows from the title and the folder."""
+        facts = self._facts.get(live.id, _NO_FACTS)
+        title = alike.title if alike else one_line(mask(facts.title or live.title))[: limits.TITLE_LENGTH]
+        private = alike.private if alike else facts.private or self._in_private_folder(live.folder)
+        if live.automation and not facts.started:
+            audience = Audience.NOBODY
+        else:
+            audience = Audience.PERSON if private or not facts.tools else Audience.ALL
+        self._unindex(live.id)
+        chat = self._chats[live.id] = LocalChat(
+            live, facts, title, facts.archived or live.archived, private, audience
+        )
+        insort(self._recent[audience, chat.archived], (-live.last_activity, live.id))
+        self._titled.setdefault(addresses.fold(title), set()).add(live.id)
+        self.changed.fire(live.id)
+
+    def _unindex(self, id: str) -> bool:
+        if chat := self._chats.pop(id, None):
+            recent = self._recent[chat.audience, chat.archived]
+            del recent[bisect_left(recent, (-chat.live.last_activity, id))]
+            namesakes = self._titled[title := addresses.fold(chat.title)]
+            namesakes.remove(id)
+            if not namesakes:
+                del self._titled[title]
+        return chat is not None

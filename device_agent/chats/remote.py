@@ -1,0 +1,88 @@
+"""Answers other devices' questions, with the same reads that serve this device."""
+
+import asyncio
+
+from device_agent.chats import limits
+from device_agent.chats.activity import Act, Activity, Step
+from device_agent.chats.local import LocalChats
+from device_agent.chats.reception import Reception
+from device_agent.chats.registry import Registry, Viewer
+from device_agent.chats.remembered import Remembered
+from device_agent.chats.watch import LEASE_S, Watch
+from device_agent.config import Config
+from device_agent.errors import PeerhailError
+from device_agent.link.calls import Announce, Answer, Ask, FindChat, ListChats, Ping, ReadChat, WaitForChat
+from device_agent.model import Finding, Outcome
+
+
+class Remote:
+    def __init__(
+        self,
+        config: Config,
+        registry: Registry,
+        local: LocalChats,
+        remembered: Remembered,
+        reception: Reception,
+        watch: Watch,
+        activity: Activity,
+    ) -> None:
+        self._config = config
+        self._registry = registry
+        self._local = local
+        self._remembered = remembered
+        self._reception = reception
+        self._watch = watch
+        self._activity = activity
+
+    async def answer(self, device: str, ask: Ask) -> Answer | None:
+        viewer = Viewer.REMOTE_PERSON if ask.asker is None else Viewer.CHAT
+        match ask.question:
+            case Ping():
+                return Answer(ask.id)
+            case Announce() as news:
+                self._remembered.take(device, news)
+                return None
+        self._check_config()
+        match ask.question:
+            case FindChat(name):
+                return Answer(ask.id, listing=self._local.find(name, viewer))
+            case ListChats(project, archived, skip, count):
+                with self._activity.recording(self._step(Act.LIST, device, ask)):
+                    count = min(count, limits.LIST_LENGTH + 1)
+                    return Answer(
+                        ask.id, listing=await self._local.listing(viewer, project, archived, skip, count)
+                    )
+            case ReadChat(chat, turns):
+                with self._activity.recording(self._step(Act.READ, device, ask, chat)):
+                    return Answer(ask.id, reading=await self._local.read(chat, viewer, turns))
+            case WaitForChat() as wait:
+                if not wait.again:
+                    with self._activity.recording(self._step(Act.WAIT, device, ask, wait.chat)):
+                        self._registry.require(wait.chat, viewer)
+                return Answer(ask.id, finding=await self._lease(device, viewer, wait))
+
+    def _check_config(self) -> None:
+        try:
+            self._config.checked()
+        except PeerhailError as error:
+            raise PeerhailError(
+                error.code, "That device's config.toml is broken. Run `peerhail status` there."
+            ) from None
+
+    async def _lease(self, device: str, viewer: Viewer, wait: WaitForChat) -> Finding:
+        try:
+            async with asyncio.timeout(LEASE_S):
+                return await self._watch.here(device, viewer, wait)
+        except TimeoutError:
+            return Finding(self._local.view(self._registry.require(wait.chat, viewer)), Outcome.PENDING)
+
+    def _step(self, act: Act, device: str, ask: Ask, id: str | None = None) -> Step:
+        chat = self._registry.get(id) if id else None
+        actor = f"{'person' if ask.asker is None else ask.asker}@{self._reception.device_name(device)}"
+        return Step(act, actor, target=chat.title if chat else id, target_chat=id)
+
+    def turned_away(self, device: str) -> None:
+        detail = "Another device may only read and message."
+        self._activity.add(
+            Step(Act.TURN_AWAY, self._reception.device_name(device), refusal="local_only", detail=detail)
+        )

@@ -1,0 +1,74 @@
+"""Each chat's turns, as far as the rules need them: when one ends, and how many hops drove it."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from device_agent.chats import limits
+from device_agent.chats.limits import Usage
+from device_agent.concurrency import Signal
+from device_agent.harnesses.base import Chat
+from device_agent.link.inbox import Inbox
+from device_agent.model import Clock, Status
+from device_agent.store.database import Database
+from device_agent.store.shelf import Shelf
+
+
+class Progress(Struct, frozen=True, omit_defaults=True):
+    ended: int = 0
+    running: bool = False
+    driven: bool = False  # a message or the person's prompt has entered the running turn
+    hops: int = 0
+    hops_at: float = 0
+
+
+_UNSEEN = Progress()
+
+
+class Turns:
+    def __init__(self, database: Database, clock: Clock, usage: Usage, inbox: Inbox) -> None:
+        self._shelf = Shelf(database, "turn", Progress)
+        self._clock = clock
+        self._usage = usage
+        self._inbox = inbox
+        self.changed = Signal()  # by chat: a turn has ended
+
+    def _change(self, chat: str, **changes: object) -> None:
+        self._shelf[chat] = replace(self._shelf.get(chat, _UNSEEN), **changes)
+
+    def ended_count(self, chat: str) -> int:
+        return self._shelf.get(chat, _UNSEEN).ended
+
+    def hops(self, chat: Chat) -> int:
+        progress = self._shelf.get(chat.id, _UNSEEN)
+        lapsed = not chat.shows_turns and self._clock() - progress.hops_at > limits.BLIND_TURN_S
+        return 0 if lapsed else progress.hops
+
+    def prompted(self, chat: str, hops: int = 0) -> None:
+        """By the person, or with a started chat's first message."""
+        self._change(chat, running=True, driven=True, hops=hops, hops_at=self._clock())
+
+    def took(self, chat: Chat, hops: int | None) -> None:
+        """A message entered the chat; with `hops` None, the person's.
+
+        A turn that nothing of ours began keeps the last turn's count, so a loop cannot shed it in between.
+        """
+        joins = self._shelf.get(chat.id, _UNSEEN).driven or not chat.shows_turns
+        self.prompted(chat.id, 0 if hops is None else max(hops, self.hops(chat) if joins else 0))
+
+    def ended(self, chat: Chat, reply: str | None) -> None:
+        self._inbox.end_turn(chat.id, reply)
+        self._close(chat)
+
+    def observe(self, chat: Chat, *, first: bool) -> None:
+        """Notes a turn that began, and one that ended while the agent was down."""
+        running = self._shelf.get(chat.id, _UNSEEN).running
+        if chat.status is Status.BUSY and not running:
+            self._change(chat.id, running=True)
+        elif running and chat.status in ((Status.IDLE, Status.CLOSED) if first else (Status.CLOSED,)):
+            self._close(chat)
+
+    def _close(self, chat: Chat) -> None:
+        self._change(chat.id, ended=self.ended_count(chat.id) + 1, running=False, driven=False)
+        if chat.shows_turns:
+            self._usage.end_turn(chat.id)
+        self.changed.fire(chat.id)

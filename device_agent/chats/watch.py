@@ -1,0 +1,125 @@
+"""Watches one chat, here or on another device, until it has something to report."""
+
+import asyncio
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from device_agent.chats.caller import Caller, Target
+from device_agent.chats.courier import Courier
+from device_agent.chats.directory import Directory, garbled
+from device_agent.chats.local import LocalChats, check_in_use, shareable
+from device_agent.chats.registry import Registry, Viewer
+from device_agent.chats.remembered import Remembered
+from device_agent.chats.turns import Turns
+from device_agent.concurrency import first
+from device_agent.errors import PeerhailError
+from device_agent.link.calls import WaitForChat
+from device_agent.link.carrier import Carrier
+from device_agent.link.link import Link
+from device_agent.link.questions import ANSWER_S
+from device_agent.model import HERE, Finding, Outcome, Status
+
+# A remote wait is a lease: the other device forgets it after this long, and we ask again if we still care.
+LEASE_S = 60.0
+_PAUSE_S = 0.5
+
+_BY_STATUS = {Status.NEEDS_INPUT: Outcome.NEEDS_INPUT, Status.CLOSED: Outcome.CLOSED}
+
+
+class Watch:
+    def __init__(
+        self,
+        link: Link,
+        carrier: Carrier,
+        registry: Registry,
+        local: LocalChats,
+        remembered: Remembered,
+        directory: Directory,
+        courier: Courier,
+        turns: Turns,
+    ) -> None:
+        self._link = link
+        self._inbox = carrier.inbox
+        self._outbox = carrier.outbox
+        self._registry = registry
+        self._local = local
+        self._remembered = remembered
+        self._directory = directory
+        self._courier = courier
+        self._turns = turns
+
+    async def anywhere(self, caller: Caller, target: Target, wait: WaitForChat) -> Finding:
+        if target.local:
+            return await self.here(HERE, caller.viewer, wait)
+        if wait.message:
+            return await first(
+                self._undelivered(target, wait.message), self._there(caller, target.device, wait)
+            )
+        return await self._there(caller, target.device, wait)
+
+    async def here(self, peer: str, viewer: Viewer, wait: WaitForChat) -> Finding:
+        """Goes by the state of things, not by events, so a wait that is asked again has missed nothing."""
+        finding = await self._courier.changed.until(wait.chat, lambda: self._look(peer, viewer, wait))
+        if wait.message or finding.outcome is Outcome.NEEDS_INPUT:
+            return finding
+        turns = (await self._local.read(wait.chat, viewer, 2)).turns
+        # When the next turn has begun already, the one that ended is the one before it.
+        if finding.chat.status is Status.BUSY:
+            turns = turns[:-1] or turns
+        return replace(finding, reply=turns[-1].reply if turns else None)
+
+    def _look(self, peer: str, viewer: Viewer, wait: WaitForChat) -> Finding | None:
+        chat = self._registry.require(wait.chat, viewer)
+        check_in_use(chat)
+        status = chat.live.status
+        if wait.message:
+            item = self._inbox.get(peer, wait.message)
+            if item and item.mail.chat == chat.id and item.state.final and not item.in_turn:
+                outcome = Outcome.UNDELIVERED if item.state.failed else Outcome.FINISHED
+                return Finding(self._local.view(chat), outcome, shareable(item.reply), item.why)
+            found = None if wait.for_reply else _BY_STATUS.get(status)
+        elif self._turns.ended_count(chat.id) > wait.after:
+            found = Outcome.FINISHED
+        elif wait.for_reply:
+            found = Outcome.CLOSED if status is Status.CLOSED else None
+        elif status is Status.IDLE:
+            found = None if self._courier.has_mail(chat.id) else Outcome.FINISHED
+        else:
+            found = _BY_STATUS.get(status)
+        return Finding(self._local.view(chat), found) if found else None
+
+    async def _undelivered(self, target: Target, message: str) -> Finding:
+        def look() -> Finding | None:
+            sent = self._outbox.get(message)
+            return (
+                Finding(target.chat, Outcome.UNDELIVERED, why=sent.why)
+                if sent and sent.state.failed
+                else None
+            )
+
+        return await self._outbox.changed.until(message, look)
+
+    async def _there(self, caller: Caller, device: str, wait: WaitForChat) -> Finding:
+        while True:
+            try:
+                finding = (await self._directory.ask(caller, device, wait, LEASE_S + ANSWER_S)).finding
+            except PeerhailError as error:
+                if error.code != "device_offline":
+                    raise
+                await self._back(device)
+            else:
+                if not finding:
+                    raise garbled()
+                if finding.outcome is not Outcome.PENDING:
+                    return replace(finding, chat=self._remembered.placed(device, finding.chat))
+            wait = replace(wait, again=True)
+
+    async def _back(self, device: str) -> None:
+        """Until the device is online, or for a lease: it may have been revoked meanwhile."""
+        if self._link.is_online(device):
+            await asyncio.sleep(_PAUSE_S)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LEASE_S):
+                online = lambda: self._link.is_online(device)  # noqa: E731
+                await first(self._link.seen.until(device, online), self._link.changed.until("", online))

@@ -1,0 +1,92 @@
+"""config.toml: what the person may set. Limits and the access ceiling are not settings."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from device_agent.concurrency import Signal
+from device_agent.errors import PeerhailError
+from device_agent.model import Level, Value
+
+
+class Switch(Value, frozen=True):
+    enabled: bool = True
+
+
+class Role(Value, frozen=True):
+    """What an orchestrator's agents of one name run with."""
+
+    instructions: str
+    harness: str | None = None  # the orchestrator's own
+    model: str | None = None
+    effort: str | None = None
+    access: Level = Level.READ_ONLY
+    skips_prompts: bool = False
+
+
+class AcpAgent(Value, frozen=True):
+    """A program that speaks the Agent Client Protocol, beside the built-in ones."""
+
+    command: Annotated[list[str], msgspec.Meta(min_length=1)]
+    folds_prompts: bool = False  # a second prompt joins the running turn
+    read_only_mode: str | None = None  # a mode known to block writes
+    no_prompts_mode: str | None = None
+
+
+class Settings(Value, frozen=True):
+    thread_tools: Switch = Switch()
+    delegation: Switch = Switch()
+    notifications: Switch = Switch()
+    roles: dict[str, Role] = {}
+    acp: dict[str, AcpAgent] = {}
+
+
+def load_settings(path: Path) -> Settings:
+    try:
+        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Settings)
+    except FileNotFoundError:
+        return Settings()
+    except UnicodeDecodeError:
+        problem = "it is not saved as UTF-8"
+    except (OSError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        problem = str(error).replace("`$.", "`")
+    raise PeerhailError("bad_config", f"Cannot use {path}: {problem}. Mend the file, then try again.")
+
+
+class Config:
+    """Follows the file: an edit counts from the next call on, with no restart."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._version = self._stat()
+        self._settings = load_settings(path)
+        self.problem: PeerhailError | None = None
+        self.changed = Signal()
+
+    @property
+    def settings(self) -> Settings:
+        """The last good ones, so that mail in flight is not harmed by a half-made edit."""
+        if (version := self._stat()) != self._version:
+            self._version = version
+            try:
+                self._settings, self.problem = load_settings(self._path), None
+            except PeerhailError as error:
+                self.problem = error
+            self.changed.fire()
+        return self._settings
+
+    def checked(self) -> Settings:
+        """Refuses while the file is broken: the edit may have been meant to switch something off."""
+        settings = self.settings
+        if self.problem:
+            raise PeerhailError(self.problem.code, self.problem.message)
+        return settings
+
+    def _stat(self) -> tuple[int, int, int] | None:
+        try:
+            found = self._path.stat()
+        except OSError:
+            return None
+        return found.st_mtime_ns, found.st_size, found.st_ino

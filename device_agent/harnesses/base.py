@@ -1,0 +1,222 @@
+"""What the agent asks of a harness's adapter, and what it offers one.
+
+An adapter reports facts and moves text. Who may do what is decided before an adapter is called, or by
+asking `Parcel.admit`. Failures are raised as `PeerhailError`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+from msgspec import Struct
+
+from device_agent.config import Config
+from device_agent.home import Home
+from device_agent.model import Ability, Access, Status, Transcript, Why
+from device_agent.store.shelf import Shelf
+from device_agent.store.transcripts import Transcripts
+
+T = TypeVar("T")
+
+
+class Chat(Struct, frozen=True, kw_only=True):
+    """A chat as its harness knows it now."""
+
+    id: str
+    harness: str
+    title: str
+    status: Status
+    last_activity: float
+    folder: str | None = None
+    access: Access | None = None  # what it really runs with; None when that is not known
+    can: frozenset[Ability] = frozenset()
+    room: int = 0  # how many messages it can be handed now; mail waits while this is 0
+    shows_turns: bool = True  # False when we cannot see what it does between our own calls
+    prompts_person: bool = False  # an MCP elicitation in it can be answered only by a person
+    automation: bool = False  # a headless run that neither a person nor peerhail started
+    archived: bool = False
+    model: str | None = None
+    effort: str | None = None
+    open_with: str | None = None
+
+
+class Letter(Struct, frozen=True):
+    """One message as a script gets it. A model gets `Parcel.text`."""
+
+    id: str
+    text: str
+    sender: str  # an address to answer, "person@DEVICE" or "peerhail"
+
+
+class Parcel(Protocol):
+    """Messages that enter a chat together or not at all. A chat has one parcel out at a time.
+
+    Call `admit` as late as the harness allows, and then end the parcel, once, with `taken`, `returned`,
+    `refused` or `lost`. Calls on a parcel that has ended do nothing.
+    """
+
+    @property
+    def id(self) -> str:
+        """New for each hand-over, and part of `text`. Keep text with an id that is not out from the model."""
+
+    @property
+    def text(self) -> str:
+        """The messages under their labels, inert and ready for a model. It holds each message's id."""
+
+    @property
+    def letters(self) -> Sequence[Letter]: ...
+
+    def admit(self, access: Access | None) -> bool:
+        """The last check, with the access that the chat has now. On False the parcel has ended."""
+
+    def held(self, why: Why) -> None:
+        """The harness has it, and waits for the person. The parcel is still out."""
+
+    def taken(self) -> None:
+        """The harness confirms that the text is in the chat's context. The chat is in a turn from here on."""
+
+    def returned(self) -> None:
+        """It is known not to have entered the chat, and never will. It is handed over again later."""
+
+    def refused(self, why: Why) -> None: ...
+
+    def lost(self) -> None:
+        """The outcome is not known. `Harness.shows` is asked once the chat is running."""
+
+
+class Launch(Struct, frozen=True, kw_only=True):
+    """A chat to start. Its first turn begins at once, with `prompt`."""
+
+    prompt: str
+    folder: str
+    # A bound: take the widest setting that is not wider, or refuse with `access_ceiling`.
+    # None is the harness's own default.
+    access: Access | None
+    born: Callable[[str], None]  # call with the chat's id before reporting or identifying it
+    fork_of: Chat | None = None
+    title: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    tools: bool = True  # False: it is not given peerhail's tools
+
+
+class Origin(Struct, frozen=True):
+    """The process at the other end of a local connection, as the kernel names it."""
+
+    lineage: tuple[int, ...]  # its pid, then its ancestors', nearest first; it stops short of the agent
+    under_agent: bool = False  # the agent itself is an ancestor
+
+
+class Line(Protocol):
+    """A local connection from a hook, a pipe or a listener."""
+
+    @property
+    def origin(self) -> Origin: ...
+
+    def on_close(self, callback: Callable[[], object]) -> None: ...
+
+
+class Host(Protocol):
+    """The agent, as an adapter sees it."""
+
+    @property
+    def home(self) -> Home: ...
+
+    @property
+    def config(self) -> Config: ...
+
+    @property
+    def transcripts(self) -> Transcripts: ...
+
+    def shelf(self, kind: str, record_type: type[T]) -> Shelf[T]:
+        """Records that outlive the agent. Open each kind once."""
+
+    async def durable(self) -> None:
+        """Returns once everything written so far is on disk."""
+
+    def report(self, chat: Chat) -> None:
+        """A chat was found, or something about it changed. Cheap when nothing did."""
+
+    def forget(self, chat: str) -> None:
+        """The chat no longer exists, not even to be read."""
+
+    def prompted(self, chat: str) -> None:
+        """The person gave the chat a prompt of their own."""
+
+    def turn_ended(self, chat: str, reply: str | None) -> None:
+        """For every turn, however it ended, and before the chat is reported idle or closed."""
+
+    async def ask_person(self, chat: str, text: str) -> bool:
+        """Puts a permission request of the harness's own among the approvals."""
+
+
+class Harness(Protocol):
+    async def open(self) -> None:
+        """Reports the chats that exist, and goes on following them until `close`."""
+
+    async def close(self) -> None: ...
+
+    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str | None:
+        """The id of the chat that makes a call: an MCP call with this `_meta`, or (None) any other.
+
+        None when the process is not inside this harness. Raises when it is inside but is no chat that may
+        act, such as a sub-agent, so that it is never taken for the person.
+        """
+
+    async def attend(self, line: Line, request: Mapping[str, Any]) -> object:
+        """Answers the adapter's own hooks and helper processes.
+
+        It may wait; it is cancelled if they leave.
+        """
+
+    async def access(self, chat: Chat) -> Access | None:
+        """As fresh as the harness can give it."""
+
+    async def read(self, chat: Chat, turns: int) -> Transcript:
+        """In bounded time and memory, without opening or waking the chat."""
+
+    async def deliver(self, chat: Chat, parcel: Parcel) -> None:
+        """Begins the hand-over. It may return before the parcel ends; if it raises, the parcel is lost."""
+
+    async def shows(self, chat: Chat, message: str) -> bool | None:
+        """Whether the message with this id entered the chat. False must mean that it never will."""
+
+    async def stop(self, chat: Chat) -> bool:
+        """Ends the turn and its commands. False when nothing was running."""
+
+    async def start(self, launch: Launch) -> str:
+        """Returns the new chat's id, once the chat is reported and busy with its first turn (or past it)."""
+
+    async def update(self, chat: Chat, *, title: str | None = None, archived: bool | None = None) -> None:
+        """Called only for what the chat `can`."""
+
+
+class Check(Struct, frozen=True):
+    """One line of `peerhail doctor`."""
+
+    subject: str
+    ok: bool
+    finding: str
+    fix: str | None = None
+
+
+class Connection(Struct, frozen=True):
+    """What `connect` did, or with `dry_run` would do."""
+
+    changes: list[str]
+    notes: list[str] = []  # what the person should know now
+    settings: dict[str, str] = {}  # kept, and given back to the other methods: paths, never secrets
+
+
+class Integration(Protocol):
+    """Adds peerhail to a harness and takes it out. `environ` is that of the person's command."""
+
+    def found(self, environ: Mapping[str, str]) -> bool:
+        """Whether the program is on PATH. Reads nothing of the harness."""
+
+    async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connection: ...
+
+    async def disconnect(self, home: Home, settings: Mapping[str, str]) -> list[str]: ...
+
+    async def check(self, home: Home, settings: Mapping[str, str]) -> list[Check]: ...
+
+    def adapter(self, host: Host, settings: Mapping[str, str]) -> Harness: ...

@@ -1,0 +1,28 @@
+"""The harnesses that can be connected. An adapter is imported only when it is used."""
+
+from importlib import import_module
+
+from device_agent.config import Settings
+from device_agent.errors import PeerhailError
+from device_agent.harnesses.base import Integration
+
+_PACKAGES = {
+    "claude": "claude_code",
+    "codex": "codex",
+    **dict.fromkeys(("gemini", "opencode", "cursor", "devin", "grok"), "acp"),
+}
+
+
+def names(settings: Settings) -> list[str]:
+    return list(dict.fromkeys([*_PACKAGES, *settings.acp]))
+
+
+def integration(name: str, settings: Settings) -> Integration:
+    """Each package has a module `setup` with a function `integration(name, settings)`."""
+    if name not in names(settings):
+        raise PeerhailError(
+            "not_found", f"No harness is named {name!r}. Choose from {', '.join(names(settings))}."
+        )
+    module = import_module(f"device_agent.harnesses.{_PACKAGES.get(name, 'acp')}.setup")
+    found: Integration = module.integration(name, settings)
+    return found

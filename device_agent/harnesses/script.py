@@ -1,0 +1,261 @@
+"""Scripts as chats: `peerhail listen`, and MCP clients that run `peerhail mcp --as NAME`.
+
+A script pulls. It says how many messages it wants (`take`), is handed a parcel, confirms that it has it
+(`taken`) and, if it answers, ends the turn (`reply`).
+"""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+import psutil
+from msgspec import Struct
+from msgspec.structs import replace
+
+from device_agent.errors import PeerhailError
+from device_agent.harnesses.base import Chat, Host, Launch, Line, Origin, Parcel
+from device_agent.model import Ability, Access, Status, Transcript, new_id
+
+NAME = "script"
+
+_MAX_PARCEL = 64
+
+
+class Script(Struct, frozen=True):
+    name: str
+    access: Access
+    folder: str | None
+    last_activity: float
+    instance: str | None = None  # the run of the script that parcels were last handed to
+    # While it runs. Kept on disk, so that after an agent restart its children are not taken for the person.
+    process: tuple[int, float] | None = None
+
+
+def _process(pid: int) -> tuple[int, float] | None:
+    try:
+        return pid, psutil.Process(pid).create_time()
+    except psutil.Error:
+        return None
+
+
+class Arrival(Struct, frozen=True, kw_only=True):
+    """What a script says of itself when it attaches."""
+
+    name: str
+    access: Access
+    folder: str | None = None
+    answers: bool = False  # each parcel starts a turn that the script will end
+    shows_turns: bool = False  # it acts only within those turns
+    instance: str | None = None  # the same across reconnects of one run
+    last_taken: Sequence[str] = ()  # the messages of the last parcel that this run was given
+    in_turn: bool = False  # it is still working on them
+
+
+class _Take(Struct, tag="take", tag_field="do"):
+    count: int
+
+
+class _Taken(Struct, tag="taken", tag_field="do"):
+    pass
+
+
+class _Reply(Struct, tag="reply", tag_field="do"):
+    text: str | None
+
+
+class Listener:
+    """One running script."""
+
+    def __init__(self, host: Host, chat: Chat, arrival: Arrival, line: Line) -> None:
+        self._host = host
+        self._wanted: asyncio.Future[Parcel] | None = None
+        self._parcel: Parcel | None = None
+        self.chat = chat
+        self.arrival = arrival
+        self.line = line
+
+    async def take(self, count: int) -> Parcel:
+        if self._wanted or self._parcel:
+            raise PeerhailError("usage", "This script has not finished with its last request for mail.")
+        wanted: asyncio.Future[Parcel] = asyncio.get_running_loop().create_future()
+        self._wanted = wanted
+        self._report(room=max(1, min(count, _MAX_PARCEL)))
+        try:
+            return await wanted
+        except asyncio.CancelledError:
+            # The parcel came in the same instant, and the script never saw it.
+            if parcel := self._release():
+                parcel.returned()
+            raise
+        finally:
+            self._wanted = None
+            self._report(room=0)
+
+    def offer(self, parcel: Parcel) -> None:
+        if not self._wanted or self._wanted.done() or len(parcel.letters) > self.chat.room:
+            parcel.returned()
+        elif parcel.admit(self.chat.access):
+            self._parcel = parcel
+            self._wanted.set_result(parcel)
+
+    def taken(self) -> None:
+        if parcel := self._release():
+            for letter in parcel.letters:
+                self._host.transcripts.begin(self.chat.id, letter.text)
+            self._report(status=Status.BUSY, last_activity=time.time())
+            parcel.taken()
+            if not self.arrival.answers:
+                self.reply(None)
+
+    def reply(self, text: str | None) -> None:
+        if self.chat.status is Status.BUSY:
+            if text is not None:
+                self._host.transcripts.end(self.chat.id, text)
+            self._host.turn_ended(self.chat.id, text)
+            self._report(status=Status.IDLE, last_activity=time.time())
+
+    def leave(self) -> None:
+        self.reply(None)
+        self._report(status=Status.CLOSED, room=0)
+        if parcel := self._release():
+            if self._wanted:
+                parcel.returned()
+            else:
+                parcel.lost()
+
+    def _release(self) -> Parcel | None:
+        parcel, self._parcel = self._parcel, None
+        return parcel
+
+    def _report(self, **changes: Any) -> None:
+        if self.chat.status is not Status.CLOSED:
+            self.chat = replace(self.chat, **changes)
+            self._host.report(self.chat)
+
+
+class Scripts:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._saved = host.shelf("script", Script)
+        self._ids = {script.name.casefold(): id for id, script in self._saved.items()}
+        self._listeners: dict[str, Listener] = {}
+        self._on_line: dict[Line, Listener] = {}
+        self._away = {script.process[0]: id for id, script in self._saved.items() if script.process}
+        self._by_pid: dict[int, str] = {}
+        self._closing = False
+
+    async def open(self) -> None:
+        for id in self._saved:
+            self._host.report(self._closed(id))
+
+    async def close(self) -> None:
+        """The scripts go on running, and their turns with them."""
+        self._closing = True
+
+    def _closed(self, id: str) -> Chat:
+        script = self._saved[id]
+        return Chat(
+            id=id,
+            harness=NAME,
+            title=script.name,
+            status=Status.CLOSED,
+            last_activity=script.last_activity,
+            folder=script.folder,
+            access=script.access,
+            can=frozenset({Ability.MESSAGE}),
+        )
+
+    def named(self, name: str) -> str | None:
+        return self._ids.get(name.casefold())
+
+    def attach(self, line: Line, arrival: Arrival) -> Listener:
+        """The same name is the same chat, from one run to the next."""
+        id = self._ids.setdefault(arrival.name.casefold(), new_id(12))
+        if running := self._listeners.get(id):
+            pid = running.line.origin.lineage[0]
+            raise PeerhailError(
+                "in_use", f"{arrival.name!r} is already running (process {pid}). Pick another name."
+            )
+        instance = self._saved[id].instance if id in self._saved else None
+        pid = line.origin.lineage[0]
+        self._saved[id] = Script(
+            arrival.name, arrival.access, arrival.folder, time.time(), instance, _process(pid)
+        )
+        self._by_pid[pid] = id
+        status = Status.BUSY if arrival.in_turn else Status.IDLE
+        chat = replace(self._closed(id), status=status, shows_turns=arrival.shows_turns)
+        listener = self._listeners[id] = self._on_line[line] = Listener(self._host, chat, arrival, line)
+        line.on_close(lambda: self._detach(listener))
+        self._host.report(chat)
+        return listener
+
+    def _detach(self, listener: Listener) -> None:
+        if self._closing:
+            return
+        id = listener.chat.id
+        del self._listeners[id]
+        self._on_line.pop(listener.line, None)
+        self._by_pid = {one.line.origin.lineage[0]: chat for chat, one in self._listeners.items()}
+        listener.leave()
+        if id in self._saved:
+            self._saved[id] = replace(
+                self._saved[id], last_activity=listener.chat.last_activity, process=None
+            )
+
+    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str | None:
+        for pid in origin.lineage:
+            if id := self._by_pid.get(pid):
+                return id
+            if (
+                (id := self._away.get(pid))
+                and (process := _process(pid))
+                and self._saved[id].process == process
+            ):
+                return id
+        return None
+
+    async def attend(self, line: Line, request: Mapping[str, Any]) -> object:
+        if not (listener := self._on_line.get(line)):
+            raise PeerhailError("usage", "This connection is no script chat: call `listen` first.")
+        match msgspec.convert(request, _Take | _Taken | _Reply):
+            case _Take(count):
+                id = listener.chat.id
+                self._saved[id] = replace(self._saved[id], instance=listener.arrival.instance)
+                parcel = await listener.take(count)
+                return [{"id": one.id, "text": one.text, "from": one.sender} for one in parcel.letters]
+            case _Taken():
+                listener.taken()
+            case _Reply(text):
+                listener.reply(text)
+        return None
+
+    async def access(self, chat: Chat) -> Access | None:
+        return chat.access
+
+    async def read(self, chat: Chat, turns: int) -> Transcript:
+        return self._host.transcripts.read(chat.id, turns)
+
+    async def deliver(self, chat: Chat, parcel: Parcel) -> None:
+        if listener := self._listeners.get(chat.id):
+            listener.offer(parcel)
+        else:
+            parcel.returned()
+
+    async def shows(self, chat: Chat, message: str) -> bool | None:
+        """Only the very run that a parcel was handed to can say whether it got it."""
+        listener = self._listeners.get(chat.id)
+        instance = self._saved[chat.id].instance
+        if listener and instance and listener.arrival.instance == instance:
+            return message in listener.arrival.last_taken
+        return None
+
+    async def stop(self, chat: Chat) -> bool:
+        raise PeerhailError("unsupported", "A script chat cannot be stopped from outside.")
+
+    async def start(self, launch: Launch) -> str:
+        raise PeerhailError("unsupported", "A script chat is started by running it.")
+
+    async def update(self, chat: Chat, *, title: str | None = None, archived: bool | None = None) -> None:
+        raise PeerhailError("unsupported", "A script has no title or archive of its own.")

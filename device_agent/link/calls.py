@@ -1,0 +1,155 @@
+"""Everything that one device can say to another.
+
+`Call` is closed: what is not in it does not decode, so no local feature can become remote by accident.
+It holds the reads, the message, and their answers and receipts. A friend gets `FriendCall` instead.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from broker.protocol.wire import Decoder, Number, Record
+from device_agent.model import Access, ChatView, Finding, Listing, Reading, State, Why
+
+CallId = Annotated[str, Meta(pattern=r"^[0-9a-f]{8,32}\Z")]
+Time = Annotated[float, Meta(ge=0, le=1e11)]
+Name = Annotated[str, Meta(max_length=1000)]
+
+# Mail: kept by its sender until a final receipt comes.
+
+
+class Mailed(Record, frozen=True):
+    id: CallId
+    seq: Number
+    floor: Number  # the sender's lowest seq that has no final receipt
+    sent_at: Time
+    expires_at: Time
+    chat: Name  # empty when it is for the person
+    text: str
+
+
+class Author(Record, frozen=True):
+    """The chat that wrote a message, by its own device's word."""
+
+    chat: Name
+    title: Name
+    access: Access
+    hops: Number
+
+
+class Message(Mailed, frozen=True, tag="message"):
+    author: Author | None  # None is the person
+
+
+class Notice(Mailed, frozen=True, tag="notice"):
+    """From the agent to a chat of its own device. It is in neither union, so no peer can write one."""
+
+    hops: Number = 0
+    quoted: Author | None = None
+    quote: str | None = None
+
+
+class Task(Mailed, frozen=True, tag="task"):
+    pass
+
+
+class Result(Mailed, frozen=True, tag="result"):
+    task: CallId
+    outcome: Literal["done", "declined", "failed"]
+
+
+class Receipt(Record, frozen=True, tag="receipt"):
+    id: CallId
+    state: State
+    revision: Number  # receipts can overtake each other
+    next: Number
+    why: Why | None = None
+
+
+class Resend(Record, frozen=True, tag="resend"):
+    next: Number
+
+
+# Questions: live, answered by id.
+
+
+class Ping(Record, frozen=True, tag="ping"):
+    pass
+
+
+class ListChats(Record, frozen=True, tag="list"):
+    project: Name | None
+    archived: bool
+    skip: Number
+    count: Number
+
+
+class FindChat(Record, frozen=True, tag="find"):
+    name: Name
+
+
+class ReadChat(Record, frozen=True, tag="read"):
+    chat: Name
+    turns: Number
+
+
+class WaitForChat(Record, frozen=True, tag="wait"):
+    chat: Name
+    message: CallId | None  # wait for the turn that took this
+    after: Number  # or for `turns_ended` to pass this
+    for_reply: bool  # go on waiting while it needs input or is closed
+    again: bool = False
+
+
+class Announce(Record, frozen=True, tag="announce"):
+    """The sender's own chats, for the receiver to remember. Needs no answer."""
+
+    chats: list[ChatView]
+    gone: list[Name] | None  # None: `chats` replaces all that was announced before
+    complete: bool  # whether the sender has no chats beyond those announced
+
+
+Question = Ping | ListChats | FindChat | ReadChat | WaitForChat | Announce
+
+
+class Ask(Record, frozen=True, tag="ask"):
+    id: CallId
+    serial: Number  # rises, so that a replay can be told
+    asker: Name | None  # the asking chat's title; None is the person
+    question: Question
+
+
+class Answer(Record, frozen=True, tag="answer"):
+    id: CallId
+    listing: Listing | None = None
+    reading: Reading | None = None
+    finding: Finding | None = None
+    why: Why | None = None
+
+
+class Stale(Record, frozen=True, tag="stale"):
+    """An ask was dropped as a replay. If it was none, its sender's clock went back: it must pass `serial`."""
+
+    id: CallId
+    serial: Number
+
+
+class Rejected(Record, frozen=True, tag="rejected"):
+    """A whole envelope was turned away."""
+
+    code: Literal["local_only", "roster_conflict"]
+
+
+class Parting(Record, frozen=True, tag="parting"):
+    """The sender has ended the friendship, so no more receipts will come."""
+
+    friendship: Name
+
+
+Mail = Message | Notice | Task | Result
+Call = Message | Receipt | Resend | Ask | Answer | Stale | Rejected
+FriendCall = Task | Result | Receipt | Resend | Parting
+
+decode_calls: Decoder[list[Call]] = Decoder(list[Call], "a batch of calls")
+decode_friend_calls: Decoder[list[FriendCall]] = Decoder(list[FriendCall], "a batch of a friend's calls")
+decode_mail: Decoder[Mail] = Decoder(Mail, "stored mail")

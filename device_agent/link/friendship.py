@@ -1,0 +1,54 @@
+"""Accepting a friend's invite, and ending a friendship from either side."""
+
+from msgspec.structs import replace
+
+from broker.protocol.codes import FriendInvite
+from broker.protocol.envelope import Lane
+from broker.protocol.origin import origin_of
+from device_agent.errors import PeerhailError
+from device_agent.link import knock
+from device_agent.link.calls import Parting
+from device_agent.link.exchange import Exchange
+from device_agent.link.friends import Friend, Friends
+from device_agent.link.invitations import Paired
+from device_agent.link.membership import Membership
+
+
+class Friendship:
+    def __init__(self, membership: Membership, friends: Friends, exchange: Exchange) -> None:
+        self._membership = membership
+        self._friends = friends
+        self._exchange = exchange
+        exchange.handle(Parting, self._parted)
+
+    async def begin(self, invite: FriendInvite, name: str) -> Paired:
+        ours, keys, broker = self._membership.require(), self._membership.keys, self._membership.papers.broker
+        assert broker
+        if invite.account == ours.account:
+            raise PeerhailError(
+                "self", "That invite is from your own account. Its devices can message each other already."
+            )
+        self._friends.check_room(name, invite.account)
+        try:
+            # At our own broker: only there could the friendship carry anything.
+            theirs = await knock.knock(replace(invite, broker=broker), knock.Befriend(ours.entries, keys.id))
+        except PeerhailError as error:
+            if error.code == "no_invite" and origin_of(invite.broker.url) != origin_of(broker.url):
+                raise PeerhailError(
+                    error.code,
+                    f"{error} It also names another broker, {invite.broker.url}: friends must share one.",
+                ) from None
+            raise
+        await self._friends.add(
+            Friend(name, theirs.account, invite.inviter, invite.rendezvous.hex(), theirs.entries)
+        )
+        return Paired(name, knock.fingerprint(theirs.members[invite.inviter].keys, keys.public))
+
+    def end(self, name: str) -> None:
+        friend = self._friends.require(name)
+        self._exchange.send(friend.device, Lane.RECEIPTS, [Parting(friend.friendship)])
+        self._friends.remove(friend)
+
+    def _parted(self, device: str, parting: Parting) -> None:
+        if (friend := self._friends.of_device(device)) and friend.friendship == parting.friendship:
+            self._friends.remove(friend)

@@ -1,0 +1,32 @@
+"""Seals a body to one device and signs it as this one. The header is bound into both."""
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
+from cryptography.hazmat.primitives.hpke import AEAD, KDF, KEM, Suite
+
+from broker.protocol.envelope import Envelope, Header
+from broker.protocol.errors import BadSignature
+from broker.protocol.identity import DeviceKeys, PublicKeys, verify
+from broker.protocol.labels import Label
+from broker.protocol.wire import encode
+
+_SUITE = Suite(KEM.X25519, KDF.HKDF_SHA256, AEAD.AES_256_GCM)
+
+# The encapsulated key and the AEAD's tag.
+OVERHEAD_BYTES = 32 + 16
+
+
+def seal(sender: DeviceKeys, recipient: PublicKeys, header: Header, body: bytes) -> Envelope:
+    clear = encode(header)
+    key = X25519PublicKey.from_public_bytes(recipient.sealing)
+    sealed = _SUITE.encrypt(body, key, Label.ENVELOPE_SEAL.bind(clear))
+    return Envelope(clear, sealed, sender.sign(Label.ENVELOPE_SIGNATURE, clear, sealed))
+
+
+def unseal(recipient: DeviceKeys, sender: PublicKeys, envelope: Envelope) -> bytes:
+    """HPKE does not say who sealed: the signature does."""
+    verify(sender.signing, envelope.signature, Label.ENVELOPE_SIGNATURE, envelope.header, envelope.body)
+    try:
+        return _SUITE.decrypt(envelope.body, recipient.opening_key, Label.ENVELOPE_SEAL.bind(envelope.header))
+    except (InvalidTag, ValueError):
+        raise BadSignature("the envelope was not sealed to this device") from None

@@ -1,0 +1,1 @@
+"""The device's SQLite file: schema, migrations and queries."""
