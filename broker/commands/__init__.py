@@ -1,0 +1,1 @@
+"""One module for each command of `peerhail-broker`, imported only when it runs."""

@@ -1,0 +1,118 @@
+"""The broker's own limits and timings. Those that devices rely on too are in `broker.protocol.limits`."""
+
+MIB = 1 << 20
+
+LISTEN = "127.0.0.1:7420"
+
+# Long enough to change networks or restart an agent without showing as offline.
+RECONNECT_GRACE_S = 60.0
+
+# Mailboxes
+
+# What one device may have waiting for another: 10,000 messages of 4,000 four-byte characters, and half again.
+MAILBOX_QUOTA_BYTES = 256 * MIB
+
+# Receipts are small, and a friend has few tasks pending. A friend's devices share one quota for each lane.
+RECEIPTS_QUOTA_BYTES = 32 * MIB
+FRIEND_QUOTA_BYTES = 8 * MIB
+
+# Posts with the same header that arrive together share a stream entry, up to this size.
+PARCEL_BYTES = 256 << 10
+
+# Bounds one read of a mailbox to about a window.
+PARCELS_A_READ = 16
+
+# Mail that is sent and not yet acknowledged. It keeps a fast link busy and a slow reader cheap.
+MAIL_WINDOW_BYTES = 4 * MIB
+
+# Acknowledged mail is deleted this much later, so that its fsync does not stand before the next post.
+ACK_DELAY_S = 0.05
+
+# One connection
+
+# Posts on their way to Redis. Past this the broker stops reading from the device until they are stored.
+POST_WINDOW_BYTES = 2 * MIB
+
+# Output that a device has not read. Past the first, live envelopes bounce; past the second, it is cut off.
+CONGESTED_BYTES = 8 * MIB
+MAX_UNREAD_BYTES = 16 * MIB
+
+# The share of the event loop that one socket can take, and how long it can hold the loop at a stretch.
+LOOP_SHARE = 0.5
+LOOP_BURST_S = 0.005
+
+# Requests, heartbeats and answers cost a Redis call each. A device sends a few a minute.
+REQUESTS_A_SECOND = 200
+REQUEST_BURST = 2000
+MAX_WAITING_REQUEST_BYTES = 4 * MIB
+
+# Live envelopes can cross Redis's pub/sub, which by default cuts a subscriber off at 32 MiB of backlog.
+LIVE_BYTES_A_SECOND = 64 * MIB
+LIVE_BURST_BYTES = 16 * MIB
+
+# After its last frame, a device has this long to close before the socket is dropped.
+CLOSE_S = 2.0
+
+# Before a connection is authenticated
+
+# Time to upload the longest roster on a poor link.
+HANDSHAKE_S = 15.0
+
+# A whole replica's devices may come back at once.
+MAX_STRANGERS = 10_000
+
+# When the room is full, a stranger that has dawdled this long gives way to a new one.
+DAWDLING_S = 2.0
+
+# Each stranger may send the first of these, which holds a usual handshake. More comes from a shared pool.
+STRANGER_FREE_BYTES = 16 << 10
+STRANGER_MAX_BYTES = 2 * MIB
+STRANGER_POOL_BYTES = 128 * MIB
+
+# An inviter answers without asking anyone.
+KNOCK_S = 10.0
+
+# Long enough to send the code to someone who is away for some days.
+SIGNUP_S = 7 * 86400
+
+# Redis
+
+# Redis announces neither a wipe nor a dead peer, so each replica asks. The questions write nothing.
+PULSE_S = 1.0
+
+# A Redis that takes longer than this is treated as gone.
+REDIS_TIMEOUT_S = 5.0
+
+# Between attempts to reach Redis again. A device that dials meanwhile waits a little for it.
+REDIS_RETRY_S = 0.2
+REDIS_PATIENCE_S = 2.0
+
+# How often a replica renews its line on the operator's status, and how long a dead one's line is kept.
+REPORT_S = 10.0
+FORGET_REPLICA_S = 60.0
+
+# For the private Redis: several full mailboxes, without pushing a laptop into swap.
+REDIS_MEMORY_BYTES = 2048 * MIB
+
+# With `appendfsync always` Redis exits when a write fails, so mail is refused before the disk is full.
+DISK_RESERVE_BYTES = 64 * MIB
+
+# Loading a full append-only file from a slow disk.
+REDIS_START_S = 120.0
+
+# Processes and jobs
+
+# A child that dies is restarted after the first of these, doubling up to the second while it keeps dying.
+RESTART_S = 0.1
+MAX_RESTART_S = 5.0
+
+# For each step of stopping: draining the devices, and ending each child.
+STOP_S = 5.0
+
+# The worker's imports would compete with the first connections.
+WORKER_DELAY_S = 2.0
+
+# Mail is kept for days and usage is shown by the day.
+JOBS_EVERY_S = 3600.0
+JOB_TIMEOUT_S = 1800
+USAGE_DAYS = 30

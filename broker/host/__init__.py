@@ -1,0 +1,1 @@
+"""Running a broker on a machine: its directory, addresses, certificate and child processes."""

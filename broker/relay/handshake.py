@@ -1,0 +1,100 @@
+"""A connection from its `Challenge` until it is a member's, or is closed."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Collection
+
+from broker import logs
+from broker.errors import Refusal, StoreError
+from broker.protocol.frames import (
+    Answered,
+    Challenge,
+    DeviceFrame,
+    Hello,
+    Knock,
+    Problem,
+    RosterUpload,
+    RosterWanted,
+)
+from broker.protocol.version import WIRE_VERSION
+from broker.relay.admission import admit, authenticate
+from broker.relay.connection import Connection
+from broker.relay.hub import Hub
+from broker.relay.lobby import Lobby
+from broker.relay.socket import Socket
+
+# A device may send its first frames behind `Hello`, without waiting for `Welcome`.
+_MAX_EARLY_FRAMES = 1024
+
+
+class Handshake:
+    def __init__(self, socket: Socket, lobby: Lobby, timeout_s: float) -> None:
+        lobby.enter(socket)
+        socket.party = self
+        self._socket = socket
+        self._lobby = lobby
+        self._frames: list[DeviceFrame] = []
+        self._news = asyncio.Event()
+        self._deadline = asyncio.get_running_loop().call_later(timeout_s, socket.refuse, Problem.TOO_SLOW)
+
+    async def run(self, origins: Collection[str], find_hub: Callable[[], Awaitable[Hub]]) -> None:
+        nonce = secrets.token_bytes(32)
+        self._socket.send(Challenge(WIRE_VERSION, nonce))
+        try:
+            match await self._next():
+                case Hello() as hello:
+                    authenticate(hello, nonce, origins)
+                    await self._welcome(await find_hub(), hello)
+                case Knock() as knock:
+                    self._socket.send(Answered(await (await find_hub()).knock(knock)))
+                    self._socket.close()
+                case _:
+                    raise Refusal(Problem.MALFORMED)
+        except Refusal as refusal:
+            self._socket.refuse(refusal.problem, refusal.entries)
+        except StoreError as error:
+            self._socket.refuse(error.problem)
+        except Exception:
+            logs.bug("handshake failed")
+            self._socket.refuse(Problem.UNAVAILABLE)
+
+    def heard(self, size: int) -> None:
+        self._lobby.charge(self._socket, size)
+
+    def received(self, frames: list[DeviceFrame]) -> None:
+        if len(self._frames) + len(frames) > _MAX_EARLY_FRAMES:
+            raise Refusal(Problem.TOO_FAST)
+        self._frames += frames
+        self._news.set()
+
+    def closed(self, problem: Problem | None) -> None:
+        self._finish()
+        if problem:
+            logs.info("refused", problem=problem)
+
+    async def _welcome(self, hub: Hub, hello: Hello) -> None:
+        filed, uploaded = await admit(hub, hello, self._ask_for_roster)
+        connection = Connection(hub, self._socket, hello)
+        await connection.open(filed, hello.software, None if uploaded else hello.head)
+        self._finish()
+        connection.received(self._frames)
+
+    async def _ask_for_roster(self) -> RosterUpload:
+        self._socket.send(RosterWanted())
+        upload = await self._next()
+        if not isinstance(upload, RosterUpload):
+            raise Refusal(Problem.MALFORMED)
+        return upload
+
+    async def _next(self) -> DeviceFrame:
+        while self._socket.open and not self._frames:
+            self._news.clear()
+            await self._news.wait()
+        if not self._socket.open:
+            raise Refusal(Problem.TOO_SLOW)
+        return self._frames.pop(0)
+
+    def _finish(self) -> None:
+        self._deadline.cancel()
+        self._lobby.leave(self._socket)
+        self._news.set()

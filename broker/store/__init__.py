@@ -1,0 +1,1 @@
+"""Everything that the broker keeps in Redis, and how it reaches Redis."""

@@ -1,0 +1,1 @@
+"""The HTTP side: health, status and metrics. It never shows content."""

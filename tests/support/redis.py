@@ -1,0 +1,219 @@
+"""Real Redis servers on free loopback ports: one, a Sentinel group, or a Cluster. All context managers."""
+
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from broker.host.private_redis import find_server
+
+# How long any condition may take on a loaded machine.
+PATIENCE_S = 40
+
+_handed_out = set()
+
+
+def free_port():
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        if port not in _handed_out:
+            _handed_out.add(port)
+            return port
+
+
+def wait_until(condition, what="the condition"):
+    """The condition's first true value. Errors from Redis count as not yet."""
+    deadline = time.monotonic() + PATIENCE_S
+    while time.monotonic() < deadline:
+        with suppress(redis.RedisError):
+            if value := condition():
+                return value
+        time.sleep(0.02)
+    raise TimeoutError(f"gave up waiting for {what}")
+
+
+class RedisServer:
+    """Durable by default. Keywords are Redis's own settings, with `_` for `-`."""
+
+    def __init__(self, folder, **options):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self.client = redis.Redis(
+            "127.0.0.1",
+            self.port,
+            password=options.get("requirepass"),
+            socket_timeout=5,
+            retry=Retry(NoBackoff(), 1),
+            protocol=2,
+        )
+        self.process = None
+        self._options = {"appendonly": "yes", "appendfsync": "always", "save": ""} | options
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def _arguments(self):
+        options = self._options | {"port": self.port, "bind": "127.0.0.1", "repl_diskless_sync_delay": 0}
+        return [
+            word
+            for name, value in options.items()
+            for word in (f"--{name.replace('_', '-')}", *str(value).split(" "))
+        ]
+
+    def start(self):
+        with (self.folder / "redis.log").open("ab") as log:
+            self.process = subprocess.Popen(
+                [find_server(), *self._arguments()], cwd=self.folder, stdout=log, stderr=log
+            )
+        try:
+            wait_until(self.client.ping, f"Redis in {self.folder}")
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.client.connection_pool.disconnect()
+
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def wipe(self):
+        self.client.flushall()
+
+    def snapshot(self, to):
+        shutil.copytree(self.folder / "appendonlydir", to)
+        return to
+
+    def restore(self, snapshot):
+        self.kill()
+        shutil.rmtree(self.folder / "appendonlydir")
+        shutil.copytree(snapshot, self.folder / "appendonlydir")
+        self.start()
+
+
+class _Sentinel(RedisServer):
+    def __init__(self, folder, name, primary):
+        super().__init__(folder)
+        (self.folder / "sentinel.conf").write_text(
+            f"port {self.port}\nbind 127.0.0.1\n"
+            f"sentinel monitor {name} 127.0.0.1 {primary.port} 1\n"
+            f"sentinel down-after-milliseconds {name} 2000\n"
+            f"sentinel failover-timeout {name} 5000\n"
+        )
+
+    def _arguments(self):
+        return ["sentinel.conf", "--sentinel"]
+
+
+class _Group:
+    def __enter__(self):
+        with ExitStack() as stack:
+            self._start(stack)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+
+class RedisSentinel(_Group):
+    """A primary, its copy, and one Sentinel."""
+
+    NAME = "peerhail"
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+
+    def _start(self, stack):
+        first = stack.enter_context(RedisServer(self.folder / "a"))
+        second = stack.enter_context(RedisServer(self.folder / "b", replicaof=f"127.0.0.1 {first.port}"))
+        self.servers = [first, second]
+        wait_until(lambda: second.client.info()["master_link_status"] == "up", "the copy to sync")
+        self.sentinel = stack.enter_context(_Sentinel(self.folder / "sentinel", self.NAME, first))
+        self.url = f"redis+sentinel://127.0.0.1:{self.sentinel.port}/{self.NAME}"
+
+    @property
+    def primary(self):
+        _, port = self.sentinel.client.sentinel_get_master_addr_by_name(self.NAME, return_responses=True)
+        return next(server for server in self.servers if server.port == int(port))
+
+    def failover(self):
+        old = self.primary
+        wait_until(lambda: self.sentinel.client.execute_command("SENTINEL", "FAILOVER", self.NAME), "a copy")
+        wait_until(lambda: self.primary is not old, "the failover")
+
+    def wipe(self):
+        self.primary.wipe()
+
+
+class RedisCluster(_Group):
+    """Three primaries that share the slots."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+
+    def _start(self, stack):
+        buses = [free_port() for _ in range(3)]
+        self.servers = [
+            stack.enter_context(RedisServer(self.folder / str(bus), cluster_enabled="yes", cluster_port=bus))
+            for bus in buses
+        ]
+        for index, server in enumerate(self.servers):
+            first, last = index * 16384 // 3, (index + 1) * 16384 // 3 - 1
+            server.client.execute_command("CLUSTER", "ADDSLOTSRANGE", first, last)
+            server.client.execute_command("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+        for server in self.servers[1:]:
+            server.client.execute_command("CLUSTER", "MEET", "127.0.0.1", self.servers[0].port, buses[0])
+        wait_until(
+            lambda: all(
+                b"cluster_state:ok" in server.client.execute_command("CLUSTER", "INFO")
+                for server in self.servers
+            ),
+            "the Cluster to form",
+        )
+        self.url = "redis+cluster://" + ",".join(f"127.0.0.1:{server.port}" for server in self.servers)
+
+    def owner(self, key):
+        slot = self.servers[0].client.execute_command("CLUSTER", "KEYSLOT", key)
+        ranges = self.servers[0].client.execute_command("CLUSTER", "SLOTS")
+        port = next(row[2][1] for row in ranges if row[0] <= slot <= row[1])
+        return next(server for server in self.servers if server.port == port)
+
+    def move_slot(self, key):
+        """Moves the key's slot to the next server, as resharding does."""
+        source = self.owner(key)
+        target = self.servers[(self.servers.index(source) + 1) % 3]
+
+        def cluster(server, *words):
+            return server.client.execute_command("CLUSTER", *words)
+
+        slot = cluster(source, "KEYSLOT", key)
+        cluster(target, "SETSLOT", slot, "IMPORTING", cluster(source, "MYID"))
+        cluster(source, "SETSLOT", slot, "MIGRATING", cluster(target, "MYID"))
+        while keys := cluster(source, "GETKEYSINSLOT", slot, 100):
+            source.client.migrate("127.0.0.1", target.port, keys, 0, 5000)
+        for server in dict.fromkeys([target, source, *self.servers]):
+            cluster(server, "SETSLOT", slot, "NODE", cluster(target, "MYID"))
+
+    def wipe(self):
+        for server in self.servers:
+            server.wipe()
