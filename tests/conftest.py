@@ -1,0 +1,44 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.devices import Device
+
+# Seeded, so that a failure comes back on the next run and on any machine.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def new_device(tmp_path):
+    """Makes devices that have not been started. No agent may have logged a crash by the end of the test."""
+    devices = []
+
+    def make(name, env=None):
+        devices.append(Device(tmp_path / name, name, env))
+        return devices[-1]
+
+    yield make
+    logs = [device.log() for device in devices]
+    for device in devices:
+        device.close()
+    for log in logs:
+        assert "Traceback" not in log, log
+
+
+@pytest.fixture
+def solo(new_device):
+    """One running agent, with no account and no broker."""
+    device = new_device("solo")
+    device.start()
+    return device
+
+
+@pytest.fixture
+def pair(new_device):
+    """Two paired devices. The first hosts the broker."""
+    desk, laptop = new_device("desk"), new_device("laptop")
+    desk.host()
+    laptop.join(desk)
+    return desk, laptop
