@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from tests.harnesses.product import desk, laptop, paired  # noqa: F401  (fixtures)
 from tests.rig import sandbox
 from tests.rig.machine import Machine
 from tests.rig.model import Model
