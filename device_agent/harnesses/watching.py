@@ -1,0 +1,111 @@
+"""Learns from the kernel that a process has ended or a path has changed, so that an idle agent sleeps.
+
+Linux has pidfds and inotify, macOS has kqueue. Callbacks run on the event loop, never inside the call that
+sets them up. Each function returns the one that ends its watch.
+"""
+
+import asyncio
+import ctypes
+import os
+import select
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+Callback = Callable[[], object]
+Cancel = Callable[[], None]
+
+
+def _when_readable(descriptor: int, callback: Callback, stack: ExitStack) -> None:
+    loop = asyncio.get_running_loop()
+    loop.add_reader(descriptor, callback)
+    stack.callback(loop.remove_reader, descriptor)
+
+
+def on_exit(pid: int, callback: Callback) -> Cancel:
+    """Calls back once, when any process of ours ends, or soon if it has already."""
+    stack = ExitStack()
+
+    def ended() -> None:
+        stack.close()
+        callback()
+
+    try:
+        _when_readable(_exit_descriptor(pid, stack), ended, stack)
+    except ProcessLookupError:
+        stack.callback(asyncio.get_running_loop().call_soon(ended).cancel)
+    return stack.close
+
+
+def on_change(path: Path, callback: Callback) -> Cancel:
+    """Calls back after writes to a file, or to the files directly in a small folder, and when those come
+    or go. Raises OSError if the path does not exist."""
+    with ExitStack() as stack:
+        descriptor, drain = _change_descriptor(path, stack)
+
+        def changed() -> None:
+            drain()
+            callback()
+
+        _when_readable(descriptor, changed, stack)
+        return stack.pop_all().close
+
+
+if sys.platform == "linux":
+    # From sys/inotify.h: modify, moved from, moved to, create, delete, and the path's own deletion and move.
+    _CHANGES = 0x2 | 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800
+    _libc = ctypes.CDLL(None, use_errno=True)
+
+    def _checked(result: int, path: Path) -> int:
+        if result < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
+        return result
+
+    def _exit_descriptor(pid: int, stack: ExitStack) -> int:
+        descriptor = os.pidfd_open(pid)
+        stack.callback(os.close, descriptor)
+        return descriptor
+
+    def _change_descriptor(path: Path, stack: ExitStack) -> tuple[int, Callback]:
+        descriptor = _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), path)
+        stack.callback(os.close, descriptor)
+        _checked(_libc.inotify_add_watch(descriptor, os.fsencode(path), _CHANGES), path)
+
+        def drain() -> None:
+            with suppress(BlockingIOError):
+                os.read(descriptor, 1 << 16)
+
+        return descriptor, drain
+
+else:
+
+    def _exit_descriptor(pid: int, stack: ExitStack) -> int:
+        queue = select.kqueue()
+        stack.callback(queue.close)
+        queue.control([select.kevent(pid, select.KQ_FILTER_PROC, select.KQ_EV_ADD, select.KQ_NOTE_EXIT)], 0)
+        return queue.fileno()
+
+    def _change_descriptor(path: Path, stack: ExitStack) -> tuple[int, Callback]:
+        queue = select.kqueue()
+        stack.callback(queue.close)
+        files = stack.enter_context(ExitStack())
+        notes = select.KQ_NOTE_WRITE | select.KQ_NOTE_EXTEND | select.KQ_NOTE_DELETE | select.KQ_NOTE_RENAME
+
+        def follow(one: Path, until: ExitStack) -> None:
+            descriptor = os.open(one, os.O_RDONLY | os.O_NONBLOCK)
+            until.callback(os.close, descriptor)
+            flags = select.KQ_EV_ADD | select.KQ_EV_CLEAR
+            queue.control([select.kevent(descriptor, select.KQ_FILTER_VNODE, flags, notes)], 0)
+
+        def drain() -> None:
+            """A folder's own events leave out writes to its files, so each file is followed too."""
+            queue.control(None, 1024, 0)
+            files.close()
+            for file in path.glob("*"):
+                with suppress(OSError):
+                    follow(file, files)
+
+        follow(path, stack)
+        drain()
+        return queue.fileno(), drain
