@@ -9,6 +9,7 @@ import asyncio
 import logging
 import sqlite3
 from collections.abc import Callable
+from contextlib import ExitStack
 from importlib import resources
 from typing import Any
 
@@ -36,19 +37,24 @@ class Database:
         self._waiters: list[asyncio.Future[None]] = []
         self.rolled_back = Signal()
         try:
-            self._sql = sqlite3.connect(path, isolation_level=None)
+            self._open()
+        except sqlite3.Error as error:
+            raise PeerhailError("storage", f"Cannot open {path}: {error}.") from None
+
+    def _open(self) -> None:
+        with ExitStack() as on_failure:
+            self._sql = sqlite3.connect(self._path, isolation_level=None)
+            on_failure.callback(self._sql.close)
             self._sql.execute("PRAGMA journal_mode = WAL")
             self._sql.execute("PRAGMA synchronous = FULL")
             self._sql.execute("PRAGMA fullfsync = ON")  # macOS: plain fsync stops at the drive's cache
             self._migrate()
-        except sqlite3.Error as error:
-            raise PeerhailError("storage", f"Cannot open {path}: {error}.") from None
+            on_failure.pop_all()
 
     def _migrate(self) -> None:
         migrations = _migrations()
         (version,) = self._sql.execute("PRAGMA user_version").fetchone()
         if version > len(migrations):
-            self._sql.close()
             raise PeerhailError("storage", f"{self._path} was written by a newer peerhail. Upgrade this one.")
         for number, script in enumerate(migrations[version:], version + 1):
             self._sql.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
