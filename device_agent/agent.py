@@ -46,6 +46,7 @@ from device_agent.link.link import Link
 from device_agent.link.membership import Membership
 from device_agent.link.questions import Questions
 from device_agent.model import Clock
+from device_agent.notifications import Notifications
 from device_agent.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -165,6 +166,7 @@ class Agent:
         self.carrier.receive(Result, self.tasks.result_arrived)
         self.questions.answerer = self.remote.answer
         self.exchange.turned_away.listen(self.remote.turned_away)
+        self.approvals.arrived.listen(Notifications(self.config, self.background).announce)
         self.membership.departed.listen(self.carrier.part_with)
         self.friends.departed.listen(self.carrier.part_with)
         self.link.changed.listen(lambda _: self.link.session or self.background.spawn(self.hosting.revive()))

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from device_agent.agent import Agent
-from device_agent.api import account, chats, friends, harnesses, rules  # noqa: F401  (they register methods)
+from device_agent.api import account, chats, console, friends, harnesses, rules  # noqa: F401  (for METHODS)
 from device_agent.api.methods import invoke
 from device_agent.api.origin import origin_of
 from device_agent.concurrency import Background

@@ -1,0 +1,1 @@
+"""The person's local web page: a thin surface over the local API."""

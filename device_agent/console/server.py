@@ -1,0 +1,164 @@
+"""Serves the console on loopback. Each open page has one WebSocket, for its calls and for news of changes.
+
+The link already brings the `websockets` library, which also answers plain GETs, so no web framework is
+loaded, and the agent's signals and logging stay its own.
+"""
+
+import asyncio
+import logging
+import socket
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+from websockets import ConnectionClosed, Subprotocol
+from websockets.asyncio.server import ServerConnection, serve
+
+from device_agent.agent import Agent
+from device_agent.api.methods import invoke
+from device_agent.api.server import Request
+from device_agent.concurrency import first
+from device_agent.console.door import PROTOCOL, Door
+from device_agent.errors import PeerhailError
+
+log = logging.getLogger(__name__)
+
+# The library would log a traceback for each connection that a browser opens ahead and never uses,
+# and at debug level the handshake, which holds the key.
+_silent = logging.Logger("console", logging.CRITICAL)
+
+# All that the key is good for. It cannot invite, grant, revoke, or change settings.
+METHODS = frozenset(
+    (
+        *("status", "devices", "friends", "tasks", "approvals", "orchestra", "activity"),
+        *("chats", "recent_chats", "conversation", "traffic"),
+        *("send", "send_task", "stop", "update"),
+        *("approve", "deny", "start_proposal", "dismiss_proposal"),
+    )
+)
+
+# A burst of changes costs a page one fetch of each topic.
+_GATHER_S = 0.1
+# Far above any message, so that one that is too long is refused in its own terms.
+_MAX_REQUEST_BYTES = 1 << 20
+_MAX_CALLS = 64
+_CLOSE_S = 1
+
+
+class Page:
+    """One open page."""
+
+    def __init__(self, agent: Agent, connection: ServerConnection) -> None:
+        self._agent = agent
+        self._connection = connection
+        self._changed: set[str] = set()
+        self._news = asyncio.Event()
+        self._room = asyncio.Semaphore(_MAX_CALLS)
+
+    def note(self, topics: tuple[str, ...]) -> None:
+        self._changed.update(topics)
+        self._news.set()
+
+    async def serve(self) -> None:
+        with suppress(ConnectionClosed, msgspec.DecodeError, RecursionError):
+            await first(self._take_calls(), self._tell_changes())
+
+    async def _tell_changes(self) -> None:
+        while await self._news.wait():
+            await asyncio.sleep(_GATHER_S)
+            self._news.clear()
+            topics, self._changed = self._changed, set()
+            await self._send({"changed": topics})
+
+    async def _take_calls(self) -> None:
+        async for frame in self._connection:
+            request = msgspec.json.decode(frame, type=Request)
+            await self._room.acquire()
+            # The agent's task, not the page's: closing the tab must not cut short a chat's start.
+            self._agent.background.spawn(self._answer(request))
+
+    async def _answer(self, request: Request) -> None:
+        try:
+            with suppress(ConnectionClosed):
+                await self._send({"id": request.id, **await self._outcome(request)})
+        finally:
+            self._room.release()
+
+    async def _outcome(self, request: Request) -> dict[str, object]:
+        try:
+            if request.method not in METHODS:
+                raise PeerhailError("unsupported", "The console cannot do that. Use the `peerhail` command.")
+            return {"result": await invoke(self._agent, None, request.method, request.params)}
+        except PeerhailError as error:
+            return {"error": error.as_json()}
+        except Exception:
+            log.exception("%s failed", request.method)
+            cause = f"The agent failed unexpectedly. {self._agent.home.log} has the details."
+            return {"error": PeerhailError("internal", cause).as_json()}
+
+    async def _send(self, frame: object) -> None:
+        await self._connection.send(msgspec.json.encode(frame), text=True)
+
+
+class Console:
+    """Listens from its making until the agent stops. Its port and key end with it."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._pages: set[Page] = set()
+        listener = socket.create_server(("127.0.0.1", 0))
+        self.door = Door(listener.getsockname()[1])
+        self._follow_changes()
+        agent.background.spawn(self._serve(listener))
+
+    def _follow_changes(self) -> None:
+        """No topic is one that a read changes, but for `activity`, which sets off no read of a chat.
+
+        So pages that are open on two devices cannot keep each other reading.
+        """
+        agent = self._agent
+        for signal, *topics in (
+            (agent.registry.changed, "chats"),
+            (agent.turns.changed, "chats"),
+            (agent.remembered.changed, "chats"),
+            (agent.link.changed, "devices", "chats", "mail"),
+            (agent.link.seen, "devices", "chats", "mail"),
+            (agent.membership.changed, "devices", "chats"),
+            (agent.config.changed, "devices"),
+            (agent.friends.changed, "friends", "requests"),
+            (agent.approvals.changed, "requests"),
+            (agent.carrier.inbox.changed, "mail", "requests"),
+            (agent.carrier.outbox.changed, "mail"),
+            (agent.activity.changed, "activity"),
+        ):
+            signal.listen(partial(self._note, tuple(topics)))
+
+    def _note(self, topics: tuple[str, ...], _key: str) -> None:
+        for page in self._pages:
+            page.note(topics)
+
+    async def _serve(self, listener: socket.socket) -> None:
+        server = await serve(
+            self._attend,
+            sock=listener,
+            process_request=lambda _, request: self.door.answer(request),
+            subprotocols=[Subprotocol(PROTOCOL)],
+            compression=None,
+            server_header=None,
+            # Loopback reports a closed peer by itself, and a frozen background tab is not a dead one.
+            ping_interval=None,
+            close_timeout=_CLOSE_S,
+            max_size=_MAX_REQUEST_BYTES,
+            logger=_silent,
+        )
+        try:
+            await asyncio.Future()
+        finally:
+            server.close()  # with no wait for browsers, which would hold up the agent's stop
+
+    async def _attend(self, connection: ServerConnection) -> None:
+        self._pages.add(page := Page(self._agent, connection))
+        try:
+            await page.serve()
+        finally:
+            self._pages.remove(page)
