@@ -86,8 +86,7 @@ class Listener:
             return await wanted
         except asyncio.CancelledError:
             # The parcel came in the same instant, and the script never saw it.
-            if parcel := self._release():
-                parcel.returned()
+            self.give_back()
             raise
         finally:
             self._wanted = None
@@ -108,6 +107,10 @@ class Listener:
             parcel.taken()
             if not self.arrival.answers:
                 self.reply(None)
+
+    def give_back(self) -> None:
+        if parcel := self._release():
+            parcel.returned()
 
     def reply(self, text: str | None) -> None:
         if self.chat.status is Status.BUSY:
@@ -216,14 +219,17 @@ class Scripts:
                 return id
         return None
 
+    async def take(self, listener: Listener, count: int) -> Parcel:
+        id = listener.chat.id
+        self._saved[id] = replace(self._saved[id], instance=listener.arrival.instance)
+        return await listener.take(count)
+
     async def attend(self, line: Line, request: Mapping[str, Any]) -> object:
         if not (listener := self._on_line.get(line)):
             raise PeerhailError("usage", "This connection is no script chat: call `listen` first.")
         match msgspec.convert(request, _Take | _Taken | _Reply):
             case _Take(count):
-                id = listener.chat.id
-                self._saved[id] = replace(self._saved[id], instance=listener.arrival.instance)
-                parcel = await listener.take(count)
+                parcel = await self.take(listener, count)
                 return [{"id": one.id, "text": one.text, "from": one.sender} for one in parcel.letters]
             case _Taken():
                 listener.taken()
