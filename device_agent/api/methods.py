@@ -38,6 +38,16 @@ class Call(Struct, frozen=True):
         return self.line
 
 
+def parameters(function: Callable[..., object]) -> type[Struct]:
+    """Those after the first, as a record to check arguments against."""
+    hints = get_type_hints(function, include_extras=True)
+    fields = [
+        (name, hints[name], msgspec.NODEFAULT if one.default is one.empty else one.default)
+        for name, one in list(inspect.signature(function).parameters.items())[1:]
+    ]
+    return msgspec.defstruct("params", fields, kw_only=True, forbid_unknown_fields=True)
+
+
 class Method:
     def __init__(self, function: Callable[..., Awaitable[object]], who: Who, writes: bool) -> None:
         self.function = function
@@ -46,12 +56,7 @@ class Method:
 
     @cached_property
     def params(self) -> type[Struct]:
-        hints = get_type_hints(self.function, include_extras=True)
-        fields = [
-            (name, hints[name], msgspec.NODEFAULT if one.default is one.empty else one.default)
-            for name, one in list(inspect.signature(self.function).parameters.items())[1:]
-        ]
-        return msgspec.defstruct("params", fields, kw_only=True, forbid_unknown_fields=True)
+        return parameters(self.function)
 
 
 METHODS: dict[str, Method] = {}
