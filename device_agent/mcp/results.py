@@ -1,0 +1,177 @@
+"""The words of tool results. Whatever another chat or device had a say in goes through `labels`."""
+
+from collections.abc import Sequence
+
+from broker.protocol.quantities import format_duration
+from device_agent.chats.activity import Act
+from device_agent.chats.devices import DeviceView
+from device_agent.chats.labels import DATA, named, quoted
+from device_agent.chats.orchestra import RoleResult
+from device_agent.chats.sending import Report
+from device_agent.chats.waits import Waited
+from device_agent.errors import PeerhailError
+from device_agent.model import Ability, ChatView, Finding, Listing, Outcome, Reading, State
+
+_FROM_OTHERS = f"What is quoted comes from other chats. {DATA}"
+_FILES_SHOWN = 5
+_CODE_LENGTH = 24
+
+# For the codes whose own message does not always say what to do.
+_ADVICE = {
+    "access_ceiling": "Do not look for another way. Tell the person, who can do it themselves.",
+    "device_offline": "A message to it can still be sent, and waits for it.",
+    "disabled": "Do not try again. Tell the person if it matters.",
+    "expired": "It was not delivered. Send it again if it still matters.",
+    "hop_limit": "End your turn, and leave the next step to the person.",
+    "rate_limited": "Do not try again at once.",
+    "refused": "Do not send it again. Tell the person.",
+    "unconfirmed": "It may have arrived. Check with read_chat before you send it again.",
+}
+
+_STATES = {
+    State.QUEUED: "It is on this device's disk, and has not arrived yet.",
+    State.RELAYED: "The broker has it; it has not arrived yet.",
+    State.RECEIVED: "It is on the target's device, and has not been taken yet.",
+    State.HELD: "It waits for the person at the target's device.",
+    State.DELIVERED: "It was taken.",
+}
+
+_OUTCOMES = {
+    Outcome.FINISHED: "has finished",
+    Outcome.NEEDS_INPUT: "needs input from the person",
+    Outcome.CLOSED: "is closed",
+    Outcome.UNDELIVERED: "will not get your message",
+    Outcome.PENDING: "has not finished",
+}
+
+
+def _code(code: str) -> str:
+    """Another device may have chosen it."""
+    return code if code.isascii() and code.isidentifier() and len(code) < _CODE_LENGTH else "refused"
+
+
+def _lines(*lines: str | None) -> str:
+    return "\n".join(filter(None, lines))
+
+
+def refusal(act: Act, error: PeerhailError) -> str:
+    code = _code(error.code)
+    verdict = "not known" if code == "unconfirmed" else "NO, refused"
+    return _lines(f"{act}: {verdict} ({code}).", quoted(error.message), _ADVICE.get(code))
+
+
+def chat(view: ChatView) -> str:
+    return f"{named(view.title)} (address {named(view.address)})"
+
+
+def _row(view: ChatView, now: float) -> str:
+    texts = {
+        "harness": view.harness,
+        "project": view.project,
+        "branch": view.branch,
+        "checkout": view.checkout,
+        "started by": view.parent,
+    }
+    files = ", ".join(map(named, view.uncommitted_files[:_FILES_SHOWN]))
+    when = "mid-turn" if Ability.MID_TURN in view.can else "between turns"
+    facts = [
+        view.status,
+        f"active {format_duration(max(0, now - view.last_activity.timestamp()))} ago",
+        f"access {view.known_access or 'unknown'}",
+        *(f"{name} {named(text)}" for name, text in texts.items() if text),
+        f"{view.uncommitted_count} uncommitted ({files})" if view.uncommitted_count else "",
+        f"takes messages {when}" if Ability.MESSAGE in view.can else "takes no messages",
+        *(flag for flag in ("pinned", "archived", "orchestra") if getattr(view, flag)),
+    ]
+    return f"{chat(view)}: {'; '.join(filter(None, facts))}"
+
+
+def _device(view: DeviceView) -> str:
+    state = "this one" if view.is_self else f"{view.presence}{', as last heard' * view.stale}"
+    return f"{named(view.name)} ({state})"
+
+
+def listing(found: Listing, devices: Sequence[DeviceView], friends: Sequence[str], now: float) -> str:
+    return _lines(
+        f"{Act.LIST}: {len(found.chats)}, newest first. {_FROM_OTHERS}"
+        if found.chats
+        else f"{Act.LIST}: none.",
+        *(f"- {_row(view, now)}" for view in found.chats),
+        f"{found.more} more are not shown. Filter by device or project." if found.more else None,
+        f"Devices: {', '.join(map(_device, devices))}",
+        f"Friends: {', '.join(map(named, friends))}" if friends else None,
+    )
+
+
+def reading(found: Reading, now: float) -> str:
+    turns = [
+        f"Prompt:\n{quoted(turn.prompt)}\n" + (f"Reply:\n{quoted(turn.reply)}" if turn.reply else "No reply.")
+        for turn in found.turns
+    ]
+    return _lines(
+        f"{Act.READ}: {_row(found.chat, now)}",
+        _FROM_OTHERS,
+        *(turns or ["It has no turns to show."]),
+        f"Files touched: {', '.join(map(named, found.files))}" if found.files else None,
+    )
+
+
+def sent(act: Act, report: Report, next_step: str) -> str:
+    if report.state.failed:
+        raise PeerhailError(report.code or report.state, report.reason or f"It ended as {report.state}.")
+    return _lines(
+        f"{act}: {report.state}, to {named(report.to)} (id {report.id}). {_STATES[report.state]}",
+        report.reason and quoted(report.reason),
+        None if report.state.final else "Do not send it again: you are told if it fails.",
+        next_step,
+    )
+
+
+def _finding(finding: Finding) -> str:
+    status = f" ({finding.chat.status})" * (finding.outcome is Outcome.PENDING)
+    return _lines(
+        f"{chat(finding.chat)} {_OUTCOMES[finding.outcome]}{status}.",
+        f"Reason ({_code(why.code)}):\n{quoted(why.message)}" if (why := finding.why) else None,
+        finding.reply and f"Its reply:\n{quoted(finding.reply)}",
+    )
+
+
+def waited(found: Waited, mail: str | None) -> str:
+    """`mail` is under its labels already."""
+    if mail:
+        ending = "mail has come for you."
+    elif found.mail:
+        ending = "mail has come for you. It follows this result, or else the end of your turn."
+    else:
+        ending = "the time ran out." if found.timed_out else "done."
+    pending = found.timed_out or any(finding.outcome is Outcome.PENDING for finding in found.findings)
+    return _lines(
+        f"{Act.WAIT}: {ending}",
+        _FROM_OTHERS if found.findings else None,
+        *map(_finding, found.findings),
+        mail,
+        "Wait again to go on; nothing is missed in between." if pending else None,
+    )
+
+
+def started(act: Act, view: ChatView) -> str:
+    return _lines(
+        f"{act}: {chat(view)}" + (f", in {named(view.checkout)}." if view.checkout else "."),
+        view.open_with and f"The person can open it with {named(view.open_with)}.",
+        "Tell the person which chat you started, and carry on. You get a message when its work ends.",
+    )
+
+
+def roles(found: Sequence[RoleResult]) -> str:
+    open_ones = [one for one in found if one.outcome is Outcome.PENDING]
+    return _lines(
+        f"{Act.ROLE}: {len(found) - len(open_ones)} of {len(found)} ended. {_FROM_OTHERS}",
+        *(
+            _lines(
+                f"Agent {named(one.agent)} in role {named(one.role)} {_OUTCOMES[one.outcome]}.",
+                one.reply and quoted(one.reply),
+            )
+            for one in found
+        ),
+        "To collect the rest, call run_role with their ids as `agents`." if open_ones else None,
+    )

@@ -1,0 +1,83 @@
+"""Which chat sits at the other end of a pipe."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from device_agent.agent import Agent
+from device_agent.chats.caller import Caller
+from device_agent.chats.registry import LocalChat
+from device_agent.errors import PeerhailError
+from device_agent.harnesses.base import Line
+from device_agent.harnesses.script import Arrival
+from device_agent.mcp.mail import Mailbox, Turn
+from device_agent.model import Access, Level
+
+
+class _Greeting(Struct, frozen=True):
+    """What the pipe says of itself. Without a name, none of it counts."""
+
+    name: str
+    access: Level | None = None
+    skips_prompts: bool = False
+    folder: str | None = None
+    instance: str | None = None
+    turn: Turn = Turn()
+
+
+class Seat:
+    def __init__(self, agent: Agent, line: Line, params: Mapping[str, Any]) -> None:
+        self._agent = agent
+        self._line = line
+        self._params = params
+        self.named = params.get("name") is not None
+        self.mailbox: Mailbox | None = None  # an `--as` chat's
+
+    async def open(self) -> None:
+        """A name that cannot be had yet is tried again at each call, where the refusal has a reader."""
+        with suppress(PeerhailError):
+            await self._attach()
+
+    async def _attach(self) -> None:
+        if self.mailbox or not self.named:
+            return
+        try:
+            greeting = msgspec.convert(self._params, _Greeting)
+        except msgspec.ValidationError as error:
+            raise PeerhailError(
+                "usage", f"Bad options for `peerhail mcp`: {error}. The levels are {', '.join(Level)}."
+            ) from None
+        arrival = Arrival(
+            name=greeting.name.strip(),
+            access=Access(greeting.access or Level.FULL, greeting.skips_prompts),
+            folder=greeting.folder,
+            answers=True,
+            instance=greeting.instance,
+            last_taken=greeting.turn.messages,
+            in_turn=bool(greeting.turn.senders),
+        )
+        declared = greeting.access is not None or greeting.skips_prompts
+        listener = await self._agent.adapters.attach(self._line, arrival, declared=declared)
+        self.mailbox = Mailbox(self._agent, listener, greeting.turn)
+        self._agent.announcer.flush()
+
+    async def caller(self, meta: Mapping[str, Any]) -> Caller:
+        """Always a chat. A model is at the other end, so this is never the person."""
+        await self._attach()
+        caller = await self._agent.adapters.identify(self._line.origin, meta)
+        if not caller.chat:
+            raise PeerhailError(
+                "unsupported",
+                "This MCP client is no chat that peerhail knows. The person can run "
+                "`peerhail connect HARNESS`, or start this server as `peerhail mcp --as NAME`.",
+            )
+        return caller
+
+    async def chat(self) -> LocalChat | None:
+        """Outside a call, where that can be told: some harnesses name their chat only in each call."""
+        with suppress(PeerhailError):
+            return self._agent.registry.get((await self.caller({})).chat or "")
+        return None
