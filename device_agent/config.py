@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -27,12 +27,22 @@ class Role(Value, frozen=True):
 
 
 class AcpAgent(Value, frozen=True):
-    """A program that speaks the Agent Client Protocol, beside the built-in ones."""
+    """A program that speaks the Agent Client Protocol. Under a built-in name, what is set replaces ours."""
 
-    command: Annotated[list[str], msgspec.Meta(min_length=1)]
-    folds_prompts: bool = False  # a second prompt joins the running turn
+    command: Annotated[list[str], msgspec.Meta(min_length=1)] | None = None
+    resume: list[str] | None = None  # the arguments that open "{session}" in the program's own interface
+    env: dict[str, str | dict[str, Any]] | None = None  # a table is merged into the variable's JSON
+    idle_s: Annotated[float, msgspec.Meta(gt=0, le=7 * 86400)] | None = None  # until it is let go
+    folds_prompts: bool | None = None  # a second prompt joins the running turn
+    level: Level | None = None  # outside the read-only mode
     read_only_mode: str | None = None  # a mode known to block writes
+    prompts_mode: str | None = None  # a mode known to ask first
     no_prompts_mode: str | None = None
+    other_modes_prompt: bool | None = None
+    mode_notice: str | None = None  # the words before a mode's name, where a change comes as reply text
+    # Tool calls, each known by shell-style patterns for some of its fields.
+    peerhail_call: dict[str, str] | None = None
+    sub_agent_call: dict[str, str] | None = None
 
 
 class Settings(Value, frozen=True):

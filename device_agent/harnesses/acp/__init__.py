@@ -1,0 +1,1 @@
+"""Chats that peerhail starts in any program that speaks the Agent Client Protocol."""

@@ -1,0 +1,91 @@
+"""The chats that peerhail started in one ACP agent. Each has a process of its own, which is what tells
+them apart: agents name no chat in their MCP calls, and OpenCode shares a server between a process's chats."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from device_agent.errors import PeerhailError
+from device_agent.harnesses.acp.agents import Agent, entry
+from device_agent.harnesses.acp.chat import AcpChat, Record
+from device_agent.harnesses.base import Chat, Host, Launch, Line, Origin, Parcel
+from device_agent.model import Access, Transcript, new_id
+
+
+class AcpChats:
+    def __init__(self, host: Host, name: str, places: Mapping[str, str]) -> None:
+        self._host = host
+        self._name = name
+        self._places = places
+        self._saved = host.shelf(f"acp {name}", Record)
+        self._chats: dict[str, AcpChat] = {}
+
+    def _agent(self) -> Agent:
+        return Agent(self._name, entry(self._name, self._host.config.settings), self._places)
+
+    def _add(self, id: str, record: Record) -> AcpChat:
+        chat = self._chats[id] = AcpChat(self._host, self._agent, self._saved, id, record)
+        return chat
+
+    async def open(self) -> None:
+        for id, record in list(self._saved.items()):
+            self._add(id, record).recover()
+
+    async def close(self) -> None:
+        await asyncio.gather(*(chat.close() for chat in self._chats.values()))
+
+    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str | None:
+        if not origin.under_agent:
+            return None
+        chat = next((chat for chat in self._chats.values() if chat.pid == origin.lineage[-1]), None)
+        if not chat:
+            return None
+        if chat.in_sub_agent:
+            raise PeerhailError(
+                "disabled",
+                "A sub-agent cannot use peerhail, and while one runs its calls cannot be told from the "
+                "chat's. Let the chat itself do this once the sub-agent has ended.",
+            )
+        chat.announce()
+        return chat.id
+
+    async def attend(self, line: Line, request: Mapping[str, Any]) -> object:
+        raise PeerhailError("usage", f"{self._name} has no hooks that call peerhail.")
+
+    async def access(self, chat: Chat) -> Access | None:
+        return self._chats[chat.id].access
+
+    async def read(self, chat: Chat, turns: int) -> Transcript:
+        return self._host.transcripts.read(chat.id, turns)
+
+    async def deliver(self, chat: Chat, parcel: Parcel) -> None:
+        await self._chats[chat.id].deliver(parcel)
+
+    async def shows(self, chat: Chat, message: str) -> bool | None:
+        return await self._chats[chat.id].shows(message)
+
+    async def stop(self, chat: Chat) -> bool:
+        return await self._chats[chat.id].stop()
+
+    async def start(self, launch: Launch) -> str:
+        record = Record(
+            title=launch.title or self._name,
+            folder=launch.folder,
+            tools=launch.tools,
+            last_activity=time.time(),
+        )
+        source = self._chats[launch.fork_of.id].record if launch.fork_of else None
+        chat = self._add(new_id(12), record)
+        try:
+            await chat.begin(launch, source)
+        except BaseException:
+            del self._chats[chat.id]
+            self._host.forget(chat.id)
+            await chat.close()
+            raise
+        await self._host.durable()
+        return chat.id
+
+    async def update(self, chat: Chat, *, title: str | None = None, archived: bool | None = None) -> None:
+        raise PeerhailError("unsupported", f"{self._name} keeps no title or archive that peerhail can set.")
