@@ -61,6 +61,10 @@ class _Taken(Struct, tag="taken", tag_field="do"):
     pass
 
 
+class _Returned(Struct, tag="returned", tag_field="do"):
+    pass
+
+
 class _Reply(Struct, tag="reply", tag_field="do"):
     text: str | None
 
@@ -227,12 +231,14 @@ class Scripts:
     async def attend(self, line: Line, request: Mapping[str, Any]) -> object:
         if not (listener := self._on_line.get(line)):
             raise PeerhailError("usage", "This connection is no script chat: call `listen` first.")
-        match msgspec.convert(request, _Take | _Taken | _Reply):
+        match msgspec.convert(request, _Take | _Taken | _Returned | _Reply):
             case _Take(count):
                 parcel = await self.take(listener, count)
                 return [{"id": one.id, "text": one.text, "from": one.sender} for one in parcel.letters]
             case _Taken():
                 listener.taken()
+            case _Returned():
+                listener.give_back()
             case _Reply(text):
                 listener.reply(text)
         return None
