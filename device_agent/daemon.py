@@ -41,7 +41,7 @@ def _lock(home: Home) -> None:
     os.write(lock, str(os.getpid()).encode())
 
 
-async def _serve(home: Home, ready: Callable[[], object]) -> None:
+async def _serve(home: Home, ready: Callable[[], object], exit_code: Callable[[], int]) -> None:
     agent = Agent(home)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, agent.stopping.set)
@@ -55,10 +55,16 @@ async def _serve(home: Home, ready: Callable[[], object]) -> None:
         server.stop_accepting()
         await agent.stop()
     # Connections end with the process, so whoever waits for theirs to end knows that the home is free.
-    os._exit(0)
+    os._exit(exit_code())
 
 
-def run(home: Home, ready: Callable[[], object], *, foreground: bool = False) -> None:
+def run(
+    home: Home,
+    ready: Callable[[], object],
+    *,
+    foreground: bool = False,
+    exit_code: Callable[[], int] = lambda: 0,
+) -> None:
     """Runs the agent in this process, which ends with it."""
     home.create()
     _lock(home)
@@ -74,7 +80,7 @@ def run(home: Home, ready: Callable[[], object], *, foreground: bool = False) ->
     )
     logging.getLogger("device_agent").setLevel(logging.INFO)
     os.chdir(home.path)
-    uvloop.run(_serve(home, ready))
+    uvloop.run(_serve(home, ready, exit_code))
 
 
 def _tell(outcome: dict[str, object]) -> None:
