@@ -94,12 +94,18 @@ async def update(
 
 
 @method(Who.IDENTIFIED, writes=True)
-async def start(call: Call, plan: Plan, device: str | None = None) -> dict[str, object]:
+async def start(
+    call: Call, plan: Plan, device: str | None = None, cwd: str | None = None
+) -> dict[str, object]:
+    """When the plan names no folder, the person's chat works in `cwd`, and a chat's in its starter's."""
+    if not (plan.folder or call.caller.chat):
+        plan = msgspec.structs.replace(plan, folder=cwd)
     return {"chat": await call.agent.coordinator.start(call.caller, plan, device)}
 
 
 @method(Who.IDENTIFIED, writes=True)
-async def fork(call: Call, address: str, plan: Plan = Plan(text=FORK_PROMPT)) -> dict[str, object]:  # noqa: B008
+async def fork(call: Call, address: str, plan: Plan = Plan(text="")) -> dict[str, object]:  # noqa: B008
+    plan = msgspec.structs.replace(plan, text=plan.text or FORK_PROMPT)
     return {"chat": await call.agent.coordinator.fork(call.caller, address, plan)}
 
 
