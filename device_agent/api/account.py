@@ -2,11 +2,9 @@
 
 import os
 import time
-from typing import TypeVar
 from urllib.parse import urlsplit
 
-from broker.protocol.codes import Code, FriendInvite, Invitation, Invite, RecoveryCode, SignupCode, parse_code
-from broker.protocol.errors import ProtocolError
+from broker.protocol.codes import Code, FriendInvite, Invitation, Invite, RecoveryCode, SignupCode
 from broker.protocol.origin import Endpoint, is_loopback, origin_of
 from broker.protocol.quantities import parse_listen
 from broker.protocol.version import __version__
@@ -18,16 +16,7 @@ from device_agent.hosting import Options, running_broker
 from device_agent.link.account import checked_name
 from device_agent.link.calls import Ping
 from device_agent.model import moment
-
-C = TypeVar("C", bound=Code)
-
-
-def pasted(text: str, *kinds: type[C]) -> C:
-    try:
-        return parse_code(text, *kinds)
-    except ProtocolError as error:
-        cause = str(error)
-        raise PeerhailError("bad_code", f"{cause[0].upper()}{cause[1:]}.") from None
+from device_agent.pasted import pasted
 
 
 def public_endpoint(agent: Agent) -> Endpoint:

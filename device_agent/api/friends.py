@@ -1,8 +1,9 @@
 """Methods for friends and their tasks."""
 
 from broker.protocol.codes import FriendInvite
-from device_agent.api.account import make_invitation, pasted
+from device_agent.api.account import make_invitation
 from device_agent.api.methods import Call, Who, method
+from device_agent.pasted import pasted
 
 
 @method(Who.PERSON)
