@@ -1,0 +1,134 @@
+"""Looking at chats: `chats`, `read` and `wait`."""
+
+from __future__ import annotations
+
+import os
+
+from device_agent.cli import screen
+from device_agent.cli.command import ADDRESS, TIMEOUT, Run, command, option, positive
+from device_agent.errors import PeerhailError
+from device_agent.text import one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from device_agent.results import Chat, Listing, Reading, Waited
+
+
+def named(chat: Chat) -> str:
+    return one_line(f"{chat['title']}@{chat['device']}")
+
+
+def _project(text: str) -> str:
+    return os.path.realpath(text) if text.split("/")[0] in (".", "..") else text
+
+
+@command(
+    "chats",
+    "List the chats on every device",
+    option("--device DEVICE", "only this device's"),
+    option("--project PROJECT", "only this project's: its name, or its checkout's path", type=_project),
+    option("--archived", "show archived chats"),
+    option("--all", "show more than the latest 60"),
+)
+def chats(run: Run) -> None:
+    run.show(run.client.chats(**run.chosen("device", "project", "archived", "all")), _show_listing)
+
+
+def family_order(chats: list[Chat]) -> list[tuple[int, Chat]]:
+    """Each chat with its depth, started chats under their starter."""
+    ordered: dict[tuple[str, str], tuple[int, Chat]] = {}
+    children: dict[tuple[str, str | None], list[Chat]] = {}
+    for chat in chats:
+        children.setdefault((chat["device"], chat["parent"]), []).append(chat)
+    listed = {(chat["device"], chat["id"]) for chat in chats}
+    # Starters first. Another device may claim a ring of parents, which has none, and still has to show.
+    starters = sorted(chats, key=lambda chat: (chat["device"], chat["parent"]) in listed)
+    ahead = [(0, chat) for chat in reversed(starters)]
+    while ahead:
+        depth, chat = ahead.pop()
+        if (key := (chat["device"], chat["id"])) not in ordered:
+            ordered[key] = depth, chat
+            ahead += [(depth + 1, child) for child in reversed(children.get(key, []))]
+    return list(ordered.values())
+
+
+def _notes(chat: Chat) -> str:
+    notes = {
+        "pinned": chat["pinned"],
+        "archived": chat["archived"],
+        "private": chat["private"],
+        "orchestra": chat["orchestra"],
+        f"{chat['access']}": chat["access"] not in (None, "full"),
+        "no prompts": chat["skips_prompts"],
+        f"{chat['uncommitted_count']} uncommitted": chat["uncommitted_count"],
+    }
+    return ", ".join(note for note, applies in notes.items() if applies)
+
+
+def _show_listing(listing: Listing) -> None:
+    rows = [
+        (
+            ("  " * (min(depth, 3) - 1) + "└ " if depth else "") + named(chat),
+            chat["status"],
+            chat["harness"],
+            " on ".join(filter(None, (chat["project"], chat["branch"]))),
+            screen.relative(chat["last_activity"]),
+            chat["id"],
+            _notes(chat),
+        )
+        for depth, chat in family_order(listing["chats"])
+    ]
+    empty = "No chats. Connect a harness with `peerhail connect HARNESS`, or run `peerhail listen NAME`."
+    screen.table("CHAT, STATUS, HARNESS, PROJECT, ACTIVE, ID, NOTES", rows, empty)
+    if listing["more"]:
+        screen.say(f"{listing['more']} more. `peerhail chats --all` shows them.")
+
+
+@command(
+    "read",
+    "Show a chat's latest turns and the files that it touched",
+    ADDRESS,
+    option("--turns N", "how many turns (default: 3)", type=positive),
+)
+def read(run: Run) -> None:
+    run.show(run.client.read(run.options.address, turns=run.options.turns), _show_reading)
+
+
+def _show_reading(reading: Reading) -> None:
+    chat = reading["chat"]
+    parts = [one_line(f"{named(chat)}: {chat['harness']}, {chat['status']}")]
+    for turn in reading["turns"]:
+        reply = f"\nReply:\n{screen.quoted(turn['reply'])}" if turn["reply"] else ""
+        parts.append(f"Prompt:\n{screen.quoted(turn['prompt'])}{reply}")
+    if reading["files"]:
+        parts.append("\n  ".join(["Files touched:", *map(one_line, reading["files"])]))
+    screen.out("\n\n".join(parts))
+    if not reading["turns"]:
+        screen.say("It has no turns yet.")
+
+
+@command(
+    "wait",
+    "Wait until chats finish or need input",
+    option("ADDRESS...", "the chats to wait for"),
+    option("--all", "wait for every one, not for the first"),
+    TIMEOUT,
+)
+def wait(run: Run) -> int:
+    with screen.Spinner(f"Waiting for {', '.join(run.options.address)}"):
+        waited = run.client.wait(*run.options.address, **run.chosen("all", "timeout"))
+    if not (run.as_json and waited["timed_out"]):
+        run.show(waited, _show_waited)
+    if not waited["timed_out"]:
+        return 0
+    error = PeerhailError("timeout", "The wait timed out. Run it again to go on waiting.")
+    return screen.failure(error, run.as_json, waited)
+
+
+def _show_waited(waited: Waited) -> None:
+    for chat in waited["chats"]:
+        screen.out(one_line(f"{named(chat)}: {chat['outcome']}. {chat['reason'] or ''}"))
+        if chat["reply"]:
+            screen.out(screen.quoted(chat["reply"]))
+    if waited["mail"]:
+        screen.say("The wait ended early, because a message came for this chat.")

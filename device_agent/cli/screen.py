@@ -1,0 +1,151 @@
+"""Everything that the command prints: data on stdout, talk on stderr.
+
+Whatever passes through here is made inert, so no caller has to know which text came from a chat.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import sys
+
+from device_agent.text import inert, one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import TextIO
+
+    from rich.console import Console
+    from rich.status import Status
+
+    from device_agent.errors import PeerhailError
+
+# A cell that is one of these words, in a column of states, gets its colour.
+_COLOURS = {
+    **dict.fromkeys(("online", "idle", "delivered", "finished", "done", "ok"), "green"),
+    **dict.fromkeys(("reconnecting", "needs-input", "held", "pending", "review"), "yellow"),
+    **dict.fromkeys(("busy", "running"), "cyan"),
+    **dict.fromkeys(("refused", "expired", "unconfirmed", "undelivered", "declined", "failed"), "red"),
+    **dict.fromkeys(("offline", "closed", "unknown"), "dim"),
+}
+_STATE_COLUMNS = ("STATUS", "STATE", "PRESENCE", "RESULT")
+# These are copied into other commands, so a narrow terminal wraps the others.
+_WHOLE_COLUMNS = ("ID", *_STATE_COLUMNS)
+
+
+def prepare() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def _write(stream: TextIO, text: str) -> None:
+    stream.write(text if text.endswith("\n") else f"{text}\n")
+    stream.flush()
+
+
+def document(value: object) -> None:
+    """Exact, and in ASCII, so that it too holds no control code."""
+    _write(sys.stdout, json.dumps(value))
+
+
+def out(text: str) -> None:
+    _write(sys.stdout, inert(text))
+
+
+def say(text: str) -> None:
+    _write(sys.stderr, inert(text))
+
+
+def failure(error: PeerhailError, as_json: bool, result: object = None) -> int:
+    """Returns the exit code. `result` is what the command has to show although it failed."""
+    if as_json:
+        document({**(result if isinstance(result, dict) else {}), "error": error.as_json()})
+    else:
+        say(f"peerhail: {error} [{error.code}]")
+    return error.exit_code
+
+
+def quoted(text: str) -> str:
+    """Set in from the margin, so that no line of it can pass for one of ours."""
+    return "\n".join(f"  | {line}" for line in inert(text).removesuffix("\n").split("\n"))
+
+
+def brief(text: str, length: int = 60) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
+def relative(time: str | None) -> str:
+    """An RFC 3339 time as "5m ago" or "in 2h"."""
+    from datetime import UTC, datetime
+
+    from broker.protocol.quantities import format_duration
+
+    if not time:
+        return ""
+    seconds = (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds()
+    if abs(seconds) < 2:
+        return "now"
+    return f"{format_duration(seconds)} ago" if seconds > 0 else f"in {format_duration(-seconds)}"
+
+
+def fields(rows: Sequence[tuple[str, str | None]]) -> None:
+    """One label and value a line. A row with no value is left out."""
+    width = max(len(label) for label, _ in rows) + 2
+    out("\n".join(f"{label:{width}}{one_line(value)}" for label, value in rows if value))
+
+
+def _console(*, stderr: bool = False) -> Console:
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def table(headings: str, rows: Sequence[Sequence[str | None]], empty: str) -> None:
+    """`headings` are separated by commas. A column with nothing in it is left out."""
+    if not rows:
+        say(empty)
+        return
+    cells = [[inert(cell or "").replace("\n", " ").replace("\t", " ") for cell in row] for row in rows]
+    columns = [column for column in zip(headings.split(", "), *cells, strict=True) if any(column[1:])]
+    if sys.stdout.isatty():
+        _draw(columns)
+        return
+    padded = [[cell.ljust(width) for cell in one] for one in columns for width in [max(map(len, one))]]
+    out("\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True)))
+
+
+def _draw(columns: list[tuple[str, ...]]) -> None:
+    from rich.table import Table
+    from rich.text import Text
+
+    drawn = Table(box=None, pad_edge=False, header_style="bold")
+    texts = []
+    for heading, *cells in columns:
+        drawn.add_column(heading, overflow="fold", no_wrap=heading in _WHOLE_COLUMNS)
+        colours = _COLOURS if heading in _STATE_COLUMNS else {}
+        texts.append([Text(cell, colours.get(cell, "")) for cell in cells])
+    for row in zip(*texts, strict=True):
+        drawn.add_row(*row)
+    _console().print(drawn)
+
+
+class Spinner:
+    """Shows on a terminal while its block runs."""
+
+    def __init__(self, words: str) -> None:
+        self._status: Status | None = None
+        if sys.stderr.isatty():
+            from rich.text import Text
+
+            self._status = _console(stderr=True).status(Text(one_line(words)))
+
+    def __enter__(self) -> None:
+        if self._status:
+            self._status.start()
+
+    def __exit__(self, *exception: object) -> None:
+        if self._status:
+            self._status.stop()

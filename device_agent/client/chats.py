@@ -1,0 +1,191 @@
+"""The calls that act on chats."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from device_agent.client.pool import PATIENT_CALL_S, WAIT_S, Pool, is_outage, tries
+from device_agent.errors import PeerhailError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Unpack
+
+    from device_agent import results
+    from device_agent.client.listener import Listener
+
+# How long a wait for a reply outlasts an agent that is away: enough for an upgrade or a service's restart.
+_RESTART_S = 120.0
+
+FAILED = ("refused", "expired", "unconfirmed")
+
+
+def checked_timeout(timeout: float | None) -> float:
+    if timeout is not None and not 0 <= timeout <= WAIT_S:
+        raise PeerhailError(
+            "too_long" if timeout > 0 else "usage",
+            f"A wait lasts from 0 to {WAIT_S // 60} minutes. It can be resumed after that.",
+        )
+    return WAIT_S if timeout is None else timeout
+
+
+class ChatCalls(Pool):
+    def chats(
+        self,
+        *,
+        device: str | None = None,
+        project: str | None = None,
+        archived: bool = False,
+        all: bool = False,
+    ) -> results.Listing:
+        """The chats of every device, newest activity first."""
+        found: results.Listing = self._call(
+            "chats", device=device, project=project, archived=archived, all=all
+        )
+        return found
+
+    def read(self, address: str, *, turns: int | None = None) -> results.Reading:
+        """A chat's latest turns, and the files that it touched."""
+        reading: results.Reading = self._call("read", address=address, turns=turns)
+        return reading
+
+    def send(
+        self,
+        address: str,
+        text: str,
+        *,
+        wait: bool = False,
+        timeout: float | None = None,
+        ttl: float | None = None,
+    ) -> results.Report:
+        """Reports the furthest state that the message reaches within 2 s, or with `wait` its reply.
+
+        A message that was sent and then refused is a report in that state, not an exception.
+        """
+        checked_timeout(timeout)  # before anything is sent
+        report: results.Report = self._call("send", PATIENT_CALL_S, address=address, text=text, ttl=ttl)
+        return self.reply_to(report, timeout=timeout) if wait else report
+
+    def reply_to(self, sent: results.Report, *, timeout: float | None = None) -> results.Report:
+        """The report again, with the `reply` of the turn that took the message, or with `timed_out`.
+
+        It outlasts a restart of the agent, and can be asked again at any time.
+        """
+        if sent["state"] in FAILED:
+            return {**sent, "timed_out": False}
+        deadline = time.monotonic() + checked_timeout(timeout)
+        while True:
+            try:
+                report: results.Report = self._call(
+                    "await_reply", PATIENT_CALL_S, id=sent["id"], timeout=max(0, deadline - time.monotonic())
+                )
+            except PeerhailError as error:
+                if not (is_outage(error) and self._is_back(min(_RESTART_S, deadline - time.monotonic()))):
+                    raise PeerhailError(
+                        error.code,
+                        f"The message was sent, but the wait for its reply failed. {error} "
+                        f"`peerhail messages {sent['id']} --wait` resumes it.",
+                        error.retry_after_s,
+                    ) from None
+            else:
+                return report
+
+    def _is_back(self, patience_s: float) -> bool:
+        for _ in tries(patience_s):
+            try:
+                self._call("status")
+            except PeerhailError:
+                continue
+            return True
+        return False
+
+    def messages(self, id: str | None = None, *, count: int | None = None) -> list[results.Report]:
+        """What became of sent messages, oldest first."""
+        reports: list[results.Report] = self._call("messages", id=id, count=count)["messages"]
+        return reports
+
+    def wait(self, *addresses: str, all: bool = False, timeout: float | None = None) -> results.Waited:
+        """Until any of the chats, or `all`, finish or need input."""
+        waited: results.Waited = self._call(
+            "wait", PATIENT_CALL_S, addresses=addresses, all=all, timeout=timeout
+        )
+        return waited
+
+    def stop(self, address: str) -> results.Stopped:
+        """Ends the running turn of a chat on this device."""
+        stopped: results.Stopped = self._call("stop", PATIENT_CALL_S, address=address)
+        return stopped
+
+    def start(self, text: str, *, device: str | None = None, **plan: Unpack[results.Plan]) -> results.Chat:
+        """Starts a chat on this device. The person's works in the current folder, unless given another."""
+        chat: results.Chat = self._call(
+            "start", PATIENT_CALL_S, plan={**_placed(plan), "text": text}, device=device, cwd=os.getcwd()
+        )["chat"]
+        return chat
+
+    def fork(self, address: str, text: str | None = None, **plan: Unpack[results.Plan]) -> results.Chat:
+        """Starts a chat that carries the history of one on this device."""
+        wanted = {**_placed(plan), "text": text or ""}
+        chat: results.Chat = self._call("fork", PATIENT_CALL_S, address=address, plan=wanted)["chat"]
+        return chat
+
+    def update(
+        self,
+        address: str,
+        *,
+        title: str | None = None,
+        pinned: bool | None = None,
+        archived: bool | None = None,
+        private: bool | None = None,
+    ) -> results.Chat:
+        """Changes a chat on this device. What is left out stays as it is."""
+        changes = {"title": title, "pinned": pinned, "archived": archived, "private": private}
+        chat: results.Chat = self._call("update", PATIENT_CALL_S, address=address, **changes)["chat"]
+        return chat
+
+    def listen(
+        self,
+        name: str,
+        *,
+        answers: bool = False,
+        access: results.Level | None = None,
+        skips_prompts: bool = False,
+        on_outage: Callable[[bool], object] | None = None,
+    ) -> Listener:
+        """Makes this process the chat `name`, until the listener is closed.
+
+        With `answers`, each message starts a turn that `Listener.reply` ends. `on_outage` is called with
+        True when the agent goes away, and with False when it is back.
+        """
+        from device_agent.client.listener import Listener
+
+        return Listener(self.home, name, answers, access, skips_prompts, on_outage)
+
+    def orchestra(self) -> results.Orchestra:
+        """The open proposals, and the roles that an orchestrator can run."""
+        orchestra: results.Orchestra = self._call("orchestra")
+        return orchestra
+
+    def start_proposal(
+        self,
+        id: str,
+        *,
+        brief: str | None = None,
+        harness: str | None = None,
+        access: results.Level | None = None,
+    ) -> results.Chat:
+        """Starts an orchestrator on a proposal, or on `brief` in place of the proposal's own."""
+        chat: results.Chat = self._call(
+            "start_proposal", PATIENT_CALL_S, id=id, brief=brief, harness=harness, access=access
+        )["chat"]
+        return chat
+
+    def dismiss_proposal(self, id: str) -> None:
+        self._call("dismiss_proposal", id=id)
+
+
+def _placed(plan: results.Plan) -> results.Plan:
+    """The agent works in another folder than its caller."""
+    return {**plan, "folder": os.path.realpath(folder)} if (folder := plan.get("folder")) else plan

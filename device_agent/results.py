@@ -1,0 +1,268 @@
+"""What `Client` returns, for type checkers. At run time each is a plain dict, as `--json` prints it.
+
+Times are RFC 3339 strings.
+"""
+
+from typing import Literal, NotRequired, TypedDict
+
+Level = Literal["read-only", "workspace-write", "full"]
+Presence = Literal["online", "reconnecting", "offline"]
+State = Literal["queued", "relayed", "received", "held", "delivered", "refused", "expired", "unconfirmed"]
+Reception = Literal["accept", "hold", "refuse"]
+
+
+class Named(TypedDict):
+    id: str
+    name: str
+
+
+class Broker(TypedDict):
+    url: str
+    pid: NotRequired[int]  # only when this device hosts it
+
+
+class Waiting(TypedDict):
+    outgoing: int
+    incoming: int
+
+
+class Status(TypedDict):
+    device: Named
+    account: str | None
+    removed: bool
+    pid: int
+    version: str
+    link: Presence
+    link_error: str | None
+    broker: Broker | None
+    waiting: Waiting
+    approvals: int
+    harnesses: list[str]
+    config_error: str | None
+    recovery_code: NotRequired[str]  # given once, by the call that made it
+    fingerprint: NotRequired[str]  # after joining by invite
+
+
+class Invitation(TypedDict):
+    invite: str
+    expires_at: str
+    loopback_only: bool
+    hosted: bool
+
+
+class Pairing(TypedDict):
+    name: str
+    fingerprint: str
+
+
+class AdminToken(TypedDict):
+    token: str | None
+    url: str
+    page: str
+
+
+class Access(TypedDict):
+    level: Level
+    skips_prompts: bool
+
+
+class Policy(TypedDict):
+    messages: Reception
+    cap: Access
+
+
+class DevicePolicy(TypedDict):
+    device: str
+    policy: Policy
+
+
+class Device(Named):
+    presence: Presence
+    last_seen: str | None
+    self: bool
+    stale: bool
+    policy: Policy | None
+
+
+class Revocation(TypedDict):
+    revoked: Named
+    announced: bool
+    added: list[Named]
+
+
+class Ping(TypedDict):
+    device: str
+    round_trip_ms: float
+
+
+class Chat(TypedDict):
+    id: str
+    address: str
+    title: str
+    device: str
+    harness: str
+    project: str | None
+    status: Literal["busy", "idle", "needs-input", "closed", "unknown"]
+    branch: str | None
+    checkout: str | None
+    uncommitted_files: list[str]
+    uncommitted_count: int | None
+    access: Level | None
+    skips_prompts: bool
+    parent: str | None
+    pinned: bool
+    archived: bool
+    private: bool
+    orchestra: bool
+    role: str | None
+    can: list[str]
+    open_with: str | None
+    last_activity: str
+    turns_ended: int
+
+
+class Listing(TypedDict):
+    chats: list[Chat]
+    more: int
+
+
+class Turn(TypedDict):
+    prompt: str
+    reply: str | None
+
+
+class Reading(TypedDict):
+    chat: Chat
+    turns: list[Turn]
+    files: list[str]
+
+
+class Report(TypedDict):
+    id: str
+    to: str
+    state: State
+    reason: str | None
+    code: str | None
+    retry_after_s: float | None
+    overdue: bool
+    sent_at: str
+    text: str
+    reply: str | None
+    timed_out: NotRequired[bool]  # after a wait
+
+
+class WaitedChat(Chat):
+    outcome: Literal["finished", "needs-input", "closed", "undelivered", "pending"]
+    reply: str | None
+    reason: str | None
+
+
+class Waited(TypedDict):
+    chats: list[WaitedChat]
+    timed_out: bool
+    mail: bool
+
+
+class Stopped(TypedDict):
+    chat: Chat
+    stopped: bool
+
+
+class Plan(TypedDict, total=False):
+    """What the starter of a chat may choose."""
+
+    title: str | None
+    harness: str | None
+    folder: str | None
+    branch: str | None
+    model: str | None
+    effort: str | None
+    access: Level | None
+    skips_prompts: bool | None
+    orchestra: bool
+
+
+Message = TypedDict("Message", {"id": str, "text": str, "from": str})
+Grant = TypedDict("Grant", {"id": str, "from": str, "to": str, "left": int, "expires_at": str})
+
+
+class Approval(TypedDict):
+    id: str
+    action: str
+    chat: str
+    chat_id: str | None
+    target: str
+    text: str
+    details: str
+    asked_at: str
+    expires_at: str | None
+
+
+class Activity(TypedDict):
+    at: str
+    name: str
+    actor: str
+    chat: str | None
+    target: str | None
+    target_chat: str | None
+    refusal: str | None
+    detail: str | None
+
+
+class Proposal(TypedDict):
+    id: str
+    chat: str
+    chat_id: str
+    brief: str
+    folder: str | None
+    harness: str | None
+    proposed_at: str
+
+
+class Role(TypedDict):
+    instructions: str
+    harness: str | None
+    model: str | None
+    effort: str | None
+    access: Level
+    skips_prompts: bool
+
+
+class Orchestra(TypedDict):
+    proposals: list[Proposal]
+    roles: dict[str, Role]
+
+
+class Friend(TypedDict):
+    name: str
+    account: str
+
+
+class Task(TypedDict):
+    id: str
+    direction: Literal["sent", "received"]
+    friend: str
+    text: str
+    state: str
+    at: str
+    result: str | None
+    reason: str | None
+
+
+class Harnesses(TypedDict):
+    connected: list[str]
+    found: list[str]
+
+
+class Changes(TypedDict):
+    harness: str
+    changes: list[str]
+    notes: NotRequired[list[str]]
+    dry_run: NotRequired[bool]
+
+
+class Check(TypedDict):
+    subject: str
+    ok: bool
+    finding: str
+    fix: str | None
