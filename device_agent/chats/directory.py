@@ -84,23 +84,22 @@ class Directory:
     ) -> Listing:
         devices = [self.device(device)] if device else self._everywhere()
         count = count or _EVERYTHING
-        # One more, since the caller is left out of its own list.
-        wanted = ListChats(project, archived, 0, count + bool(caller.chat))
+        wanted = ListChats(project, archived, 0, count)
         parts = await asyncio.gather(
             *(self._list_one(caller, one, wanted, alone=bool(device)) for one in devices)
         )
-        chats = [chat for part in parts for chat in part.chats if chat.id != caller.chat]
+        chats = [chat for part in parts for chat in part.chats]
         chats.sort(key=lambda chat: chat.last_activity.timestamp(), reverse=True)
         return Listing(chats[:count], sum(part.more for part in parts) + max(0, len(chats) - count))
 
     async def _list_one(self, caller: Caller, device: str, wanted: ListChats, *, alone: bool) -> Listing:
         if device == HERE:
-            return await self._local.listing(caller.viewer, wanted.project, wanted.archived, 0, wanted.count)
+            return await self._local.listing(caller.viewer, wanted, without=caller.chat)
         chats: list[ChatView] = []
         try:
             while True:
                 page = replace(
-                    wanted, skip=len(chats), count=min(limits.LIST_LENGTH + 1, wanted.count - len(chats))
+                    wanted, skip=len(chats), count=min(limits.LIST_LENGTH, wanted.count - len(chats))
                 )
                 listing = (await self.ask(caller, device, page, _BRIEFLY_S)).listing or Listing([])
                 chats += (self._remembered.placed(device, chat) for chat in listing.chats)

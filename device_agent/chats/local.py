@@ -8,6 +8,7 @@ from device_agent.chats.masking import mask
 from device_agent.chats.registry import LocalChat, Registry, Viewer
 from device_agent.chats.turns import Turns
 from device_agent.errors import PeerhailError
+from device_agent.link.calls import ListChats
 from device_agent.link.membership import Membership
 from device_agent.model import ChatView, Listing, Reading, Turn, moment
 from device_agent.text import clip
@@ -71,12 +72,11 @@ class LocalChats:
         chats, total = self._registry.recent(viewer, archived=False)
         return Listing([self.view(chat) for chat in islice(chats, count)], max(0, total - count))
 
-    async def listing(
-        self, viewer: Viewer, project: str | None, archived: bool, skip: int, count: int
-    ) -> Listing:
-        chats, total = self._registry.recent(viewer, archived=archived)
-        if project:
-            kept = [chat for chat in chats if self._in_project(chat, project)]
+    async def listing(self, viewer: Viewer, wanted: ListChats, without: str | None = None) -> Listing:
+        skip, count = wanted.skip, wanted.count
+        chats, total = self._registry.recent(viewer, archived=wanted.archived, without=without)
+        if wanted.project:
+            kept = [chat for chat in chats if self._in_project(chat, wanted.project)]
             chats, total = iter(kept), len(kept)
         page = list(islice(chats, skip, skip + count))
         await self._checkouts.refresh({chat.live.folder for chat in page if chat.live.folder})

@@ -104,12 +104,15 @@ class Registry:
             )
         return (Audience.ALL, Audience.PERSON) if viewer is Viewer.PERSON else (Audience.ALL,)
 
-    def recent(self, viewer: Viewer, *, archived: bool) -> tuple[Iterator[LocalChat], int]:
+    def recent(
+        self, viewer: Viewer, *, archived: bool, without: str | None = None
+    ) -> tuple[Iterator[LocalChat], int]:
         """Newest activity first, and how many there are. Use it up before the next await."""
-        shelves = [
-            self._recent[audience, flag] for audience in self._audiences(viewer) for flag in {False, archived}
-        ]
-        return (self._chats[id] for _, id in heapq.merge(*shelves)), sum(map(len, shelves))
+        kinds = [(audience, flag) for audience in self._audiences(viewer) for flag in {False, archived}]
+        shelves = [self._recent[kind] for kind in kinds]
+        left_out = self._chats.get(without or "")
+        total = sum(map(len, shelves)) - bool(left_out and (left_out.audience, left_out.archived) in kinds)
+        return (self._chats[id] for _, id in heapq.merge(*shelves) if id != without), total
 
     def matching(self, name: str, viewer: Viewer) -> list[LocalChat]:
         audiences = self._audiences(viewer)

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from device_agent.chats import limits
 from device_agent.chats.activity import Act, Activity, Step
 from device_agent.chats.local import LocalChats
@@ -46,12 +48,10 @@ class Remote:
         match ask.question:
             case FindChat(name):
                 return Answer(ask.id, listing=self._local.find(name, viewer))
-            case ListChats(project, archived, skip, count):
+            case ListChats() as wanted:
                 with self._activity.recording(self._step(Act.LIST, device, ask)):
-                    count = min(count, limits.LIST_LENGTH + 1)
-                    return Answer(
-                        ask.id, listing=await self._local.listing(viewer, project, archived, skip, count)
-                    )
+                    page = replace(wanted, count=min(wanted.count, limits.LIST_LENGTH))
+                    return Answer(ask.id, listing=await self._local.listing(viewer, page))
             case ReadChat(chat, turns):
                 with self._activity.recording(self._step(Act.READ, device, ask, chat)):
                     return Answer(ask.id, reading=await self._local.read(chat, viewer, turns))

@@ -154,9 +154,10 @@ class Sending:
         sent = self._outbox.get(id)
         if not sent or sent.state.final or sent.why:
             return sent
-        if sent.peer == HERE or self._link.is_online(sent.peer):
+        if sent.peer == HERE:
             return None
-        return sent if sent.state is not State.QUEUED or not self._link.session else None
+        rests = sent.state is not State.QUEUED and self._carrier.is_away(sent.peer)
+        return sent if rests or not self._link.session else None
 
     def sent(self, caller: Caller, id: str) -> Sent:
         sent = self._outbox.get(id)
@@ -169,12 +170,7 @@ class Sending:
         reason = why.message if why else None
         if not reason and sent.state is State.QUEUED and not self._link.session:
             reason = "This device's link is down. The message leaves when it is back."
-        elif (
-            not reason
-            and sent.state is State.RELAYED
-            and isinstance(mail, Message)
-            and not self._link.is_online(sent.peer)
-        ):
+        elif not reason and sent.state is State.RELAYED and self._carrier.is_away(sent.peer):
             reason = "The device is not online. It gets the message when it is back."
         return Report(
             id=mail.id,

@@ -226,7 +226,7 @@ class Tasks:
             self._send_result(reviewed, "done" if yes else "declined")
             return True
         if yes and (job := self._jobs.get(id)) and (friend := self._friends.of_device(job.device)):
-            await self._friends.refresh(friend)  # a revocation there ends the task here
+            await self._friends.confirm(friend)  # a revocation there ends the task here
         for job, item in self._awaiting():
             if job.id == id:
                 if yes:

@@ -97,7 +97,7 @@ class Carrier:
         session = self._link.session
         if not session or session.unconfirmed_posts >= _WINDOW:
             return
-        for peer, mails in self.outbox.take_due(_BATCH, self._is_away).items():
+        for peer, mails in self.outbox.take_due(_BATCH, self.is_away).items():
             self._database.after_commit(partial(self._exchange.send, peer, Lane.STORED, mails, self._posted))
         self._database.after_commit(self._plan)
 
@@ -105,7 +105,7 @@ class Carrier:
         if (due := self.outbox.next_due()) is not None:
             self._pump.set(due - self._clock())
 
-    def _is_away(self, peer: str) -> bool:
+    def is_away(self, peer: str) -> bool:
         """A friend's presence is not ours to know, so a friend is never known to be away."""
         return bool(self._membership.trusted(peer)) and not self._link.is_online(peer)
 
@@ -125,7 +125,7 @@ class Carrier:
         if self._link.session:
             # Whoever is online may have come back while we could not see it.
             for peer in self.outbox.open_peers():
-                self.outbox.hurry(peer, only_queued=self._is_away(peer))
+                self.outbox.hurry(peer, only_queued=self.is_away(peer))
             self._pump.set()
 
     def _peer_seen(self, peer: str) -> None:

@@ -1,6 +1,7 @@
 """The other accounts that this device has paired with, and their rosters."""
 
 import logging
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from broker.protocol import frames
 from broker.protocol.entries import Entry, check_name
 from broker.protocol.errors import BadRoster
+from broker.protocol.frames import Problem
 from broker.protocol.limits import MAX_FRIENDS
 from broker.protocol.roster import Member, Roster, Standing
 from device_agent.concurrency import Background, Signal
@@ -103,12 +105,17 @@ class Friends:
         self._shelf[friend.account] = replace(friend, name=name)
         self.changed.fire()
 
-    async def refresh(self, friend: Friend) -> None:
-        """Asks for the friend's roster, which may show that their device was revoked."""
+    async def confirm(self, friend: Friend) -> None:
+        """Fetches the friend's roster. The broker gives it only while a live device of theirs lists us."""
         try:
             await self._link.require().request(lambda number: frames.FetchRoster(number, friend.account))
         except PeerhailError as error:
-            log.info("a friend's roster could not be fetched: %s", error)
+            cause = "It was revoked, has ended the friendship, or must come online first."
+            raise PeerhailError(
+                "refused" if error.code == Problem.FORBIDDEN else error.code,
+                f"Cannot confirm that the device of {friend.name} is still a friend's. "
+                + (cause if error.code == Problem.FORBIDDEN else error.message),
+            ) from None
 
     async def _declare(self) -> None:
         """While the link is down this can wait: it is done again on each connection."""
@@ -120,7 +127,8 @@ class Friends:
     async def _catch_up(self) -> None:
         await self._declare()
         for friend in self.all():
-            await self.refresh(friend)
+            with suppress(PeerhailError):
+                await self.confirm(friend)
 
     def _learn(self, roster: Roster) -> None:
         friend = self._shelf.get(roster.account)

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint demo bench install dev redis
+
+run: install redis  ## Start this device's agent, and a broker if it has no account yet
+	$(BIN)/peerhail up
+
+test: dev redis  ## Every test. Those that need a browser or the real harnesses say so if they are skipped
+	$(BIN)/pytest --ignore tests/harnesses
+	$(BIN)/python -m tests.rig
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: install redis  ## Two throwaway devices, paired and talking
+	$(BIN)/python examples/demo.py
+
+bench: dev redis  ## Side by side with the peers; see docs/performance.md
+	$(BIN)/python -m benchmarks $(ARGS)
+
+install: $(VENV)/.installed
+
+dev: $(VENV)/.installed-dev
+
+redis: install
+	@$(BIN)/peerhail-broker setup --yes
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "peerhail needs Python 3.11 or later. Name one with: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ $(VENV)/.installed

@@ -1,0 +1,184 @@
+import subprocess
+import unicodedata
+
+from device_agent.chats.caller import PERSON, Caller
+from device_agent.chats.changes import Update
+from device_agent.chats.starts import Plan
+from device_agent.model import State, Status
+from tests.support.agents import refused
+from tests.support.waiting import soon
+
+
+async def found(station, address, caller=PERSON):
+    return (await station.agent.directory.resolve(caller, address)).chat.id
+
+
+async def titles(station, caller=PERSON, **options):
+    return sorted(chat.title for chat in (await station.do.list_chats(caller, **options)).chats)
+
+
+async def test_an_address_is_an_id_or_a_whole_title_however_it_is_typed(desk, far):
+    chat = far.puppet.add("Café  mail@home").chat
+    for address in (
+        chat,
+        f"{chat}@{far.name.upper()}",
+        " café MAIL@home ",
+        unicodedata.normalize("NFD", f"Café mail@home@{far.name}"),
+    ):
+        assert await found(desk, address) == chat
+    with refused("not_found", f"Near matches: {chat}@{far.name}"):
+        await found(desk, "café mail")
+    with refused("not_found", "No device is named 'nowhere'"):
+        await found(desk, f"{chat}@nowhere")
+
+
+async def test_two_chats_of_one_name_are_ambiguous_with_the_candidates(desk, far):
+    one, two = desk.puppet.add("api").chat, far.puppet.add("API", folder="/elsewhere/shop").chat
+    await soon(lambda: len(desk.agent.directory.at_hand(PERSON)) == 2)
+    with refused("ambiguous", f"{two}@{far.name} .*shop") as caught:
+        await found(desk, "api")
+    assert one in caught.value.message
+
+
+async def test_a_chat_beyond_what_a_device_announces_is_still_found(desk, laptop):
+    oldest = laptop.puppet.add("oldest").chat
+    for number in range(250):
+        laptop.puppet.add(f"chat {number}")
+    assert await found(desk, "oldest@laptop") == oldest
+
+
+async def test_the_chats_of_a_device_that_is_off_are_unknown_and_can_be_messaged(desk, laptop):
+    you = laptop.puppet.add("you")
+    await soon(lambda: desk.agent.directory.at_hand(PERSON))
+    await laptop.stop()
+    await desk.restart()
+    assert [(chat.title, chat.status) for chat in (await desk.do.list_chats(PERSON)).chats] == [
+        ("you", Status.UNKNOWN)
+    ]
+    with refused("device_offline"):
+        await desk.do.read(PERSON, "you@laptop")
+    report = await desk.do.send(PERSON, "you@laptop", "for later")
+    assert report.state is State.RELAYED
+    await laptop.start()
+    await desk.ended(report)
+    assert 'on device "desk"' in laptop.puppet.seen_by(you)
+
+
+async def test_private_chats_private_folders_and_automation_runs_are_invisible(desk, far):
+    me = desk.puppet.add("me", folder=None)
+    marked, inside = far.puppet.add("marked"), far.puppet.add("inside", folder=f"{far.project}/secret/deep")
+    run = far.puppet.add("automation", automation=True)
+    await far.do.update(PERSON, "marked", Update(private=True))
+    far.agent.registry.set_private(str((far.project / "secret").resolve()), True)
+    await soon(lambda: not desk.agent.directory.at_hand(me))
+    assert await titles(desk, me, archived=True) == []
+    for chat in (marked, inside, run):
+        for act in (
+            desk.do.read(me, chat.chat),
+            desk.do.send(me, chat.chat, "hi"),
+            desk.do.wait(me, [chat.chat]),
+        ):
+            with refused("not_found"):
+                await act
+    assert await titles(desk) == (["inside", "marked", "me"] if far is desk else ["me"])
+    with refused("disabled"):
+        await far.do.list_chats(run)
+    with refused("person_only"):
+        await far.do.update(marked, None, Update(private=False))
+
+
+async def test_an_archived_chat_can_be_listed_and_unarchived_and_nothing_else(desk):
+    me, do = desk.puppet.add("me"), desk.do
+    desk.puppet.add("old")
+    await do.update(me, "old", Update(archived=True))
+    assert (await titles(desk, me), await titles(desk, me, archived=True)) == ([], ["old"])
+    for act in (
+        do.read(me, "old"),
+        do.send(me, "old", "hi"),
+        do.wait(me, ["old"]),
+        do.stop(me, "old"),
+        do.update(me, "old", Update(title="t")),
+    ):
+        with refused("archived"):
+            await act
+    assert not (await do.update(me, "old", Update(archived=False))).archived
+
+
+async def test_with_the_tools_off_no_chat_acts_or_is_reached_but_the_person_still_is_served(desk, far):
+    me, you = desk.puppet.add("me"), far.puppet.add("you")
+    far.configure("[thread_tools]\nenabled = false\n")
+    for act in (
+        desk.do.read(me, f"you@{far.name}"),
+        desk.do.list_chats(me, device=far.name),
+        far.do.list_chats(you),
+    ):
+        with refused("disabled"):
+            await act
+    assert (await desk.do.send(PERSON, f"you@{far.name}", "hi")).state is State.DELIVERED
+
+
+async def test_a_broken_config_refuses_calls_until_it_is_mended(desk):
+    desk.configure('[thread_tools]\nenabled = "no"\n')
+    with refused("bad_config", r"thread_tools\.enabled"):
+        await desk.do.list_chats(PERSON)
+    desk.configure("")
+    assert await titles(desk) == []
+
+
+async def test_another_devices_chats_cannot_be_changed(desk, laptop):
+    """Promise 5."""
+    laptop.puppet.add("you")
+    do, plan = desk.do, Plan(text="go", folder=str(desk.project))
+    for address in ("you", "you@laptop", "unknown@laptop"):
+        for act in (
+            do.stop(PERSON, address),
+            do.fork(PERSON, address, plan),
+            do.update(PERSON, address, Update(title="t")),
+        ):
+            with refused("local_only"):
+                await act
+    with refused("local_only"):
+        await do.start(PERSON, plan, "laptop")
+
+
+async def test_calls_from_another_device_are_in_the_log(desk, laptop):
+    me = desk.puppet.add("me")
+    laptop.puppet.add("you")
+    await desk.do.list_chats(me)
+    await desk.do.read(PERSON, "you")
+    await desk.do.send(me, "you", "hi")
+    assert [(row.name, row.actor) for row in laptop.agent.activity.latest(9)] == [
+        ("Chats Listed", "me@desk"),
+        ("Chat Activity Read", "person@desk"),
+        ("Message Received", "me@desk"),
+    ]
+
+
+async def test_the_largest_read_crosses_to_another_device(desk, laptop):
+    you = laptop.puppet.add("you")
+    for _ in range(25):
+        laptop.puppet.prompt(you, "😀" * 50_000)
+        laptop.puppet.finish(you, "😀" * 50_000)
+    reading = await desk.do.read(PERSON, "you", 20)
+    assert len(reading.turns) == 20 and "characters left out" in reading.turns[0].reply
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+async def test_branches_changed_files_and_worktrees(desk, tmp_path):
+    git(desk.project, "init", "-b", "trunk")
+    git(desk.project, "commit", "--allow-empty", "-m", "first")
+    (desk.project / "new file.txt").write_text("x")
+    me = desk.puppet.add("me")
+    child = await desk.do.start(me, Plan(text="go", branch="trunk"))
+    listed = {chat.id: chat for chat in (await desk.do.list_chats(PERSON, project="desk-project")).chats}
+    assert (listed[me.chat].branch, listed[me.chat].uncommitted_files) == ("trunk", ["new file.txt"])
+    assert (listed[child.id].parent, listed[child.id].uncommitted_count) == (me.chat, 0)
+    assert await found(desk, f"branch:{child.branch}") == child.id
+    assert (await desk.do.start(me, Plan(text="go", folder=child.checkout))).branch == child.branch
+    for plan in (Plan(text="go", folder=str(tmp_path)), Plan(text="go", branch="--orphan")):
+        with refused("not_found"):
+            await desk.do.start(Caller(child.id), plan)
