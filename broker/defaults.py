@@ -61,6 +61,9 @@ HANDSHAKE_S = 15.0
 # A whole replica's devices may come back at once.
 MAX_STRANGERS = 10_000
 
+# Handshakes that the broker works on at once. The rest wait in turn, so a rush cannot starve relaying.
+ADMISSIONS_AT_ONCE = 64
+
 # When the room is full, a stranger that has dawdled this long gives way to a new one.
 DAWDLING_S = 2.0
 

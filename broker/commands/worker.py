@@ -1,8 +1,8 @@
 """`peerhail-broker worker`: an rq worker that takes JSON only and runs only the jobs in the catalog."""
 
 import os
+import secrets
 import signal
-import sys
 import threading
 import time
 from argparse import Namespace
@@ -18,7 +18,7 @@ from rq.serializers import JSONSerializer
 from broker import defaults, logs
 from broker.errors import StoreError
 from broker.jobs.catalog import JOBS, perform
-from broker.jobs.queue import open_queue
+from broker.jobs.queue import WORKER_PREFIX, open_queue
 from broker.settings import Settings
 
 
@@ -43,14 +43,11 @@ def _job_class(settings: Settings) -> type[Job]:
 class _Worker(SimpleWorker):
     """It does not fork, which is unsafe on macOS."""
 
-    told_to_stop = False
-
-    def request_stop(self, signum: int, frame: Any) -> None:
-        self.told_to_stop = True
-        super().request_stop(signum, frame)  # type: ignore[no-untyped-call]
+    def _install_signal_handlers(self) -> None:
+        """rq's own can miss a signal that comes between two jobs."""
 
     def heartbeat(self, *arguments: Any, **options: Any) -> None:
-        """rq would dial a lost server for ever. Ending the shift lets a Sentinel name the new one."""
+        """rq would dial a lost server for ever. Starting afresh lets a Sentinel name the new one."""
         try:
             super().heartbeat(*arguments, **options)
         except RedisError as error:
@@ -59,6 +56,8 @@ class _Worker(SimpleWorker):
 
 def run(settings: Settings, arguments: Namespace) -> int:
     logs.configure()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, _exit)
     if arguments.until_stdin_closes:
         threading.Thread(target=_exit_with_stdin, daemon=True).start()
     with open_queue(settings) as queue:
@@ -66,33 +65,25 @@ def run(settings: Settings, arguments: Namespace) -> int:
     logs.info("worker ready", pid=os.getpid())
     while True:
         try:
-            if _work_a_shift(settings):
-                return 0
+            with open_queue(settings) as queue:
+                _Worker(
+                    [queue.name],
+                    name=WORKER_PREFIX + secrets.token_hex(8),
+                    connection=queue.connection,
+                    serializer=JSONSerializer,
+                    job_class=_job_class(settings),
+                ).work(logging_level="WARNING")
         except StoreError as error:
             logs.warning("job queue unavailable", reason=str(error))
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         time.sleep(defaults.PULSE_S)
 
 
-def _work_a_shift(settings: Settings) -> bool:
-    """Whether the worker was told to stop."""
-    with open_queue(settings) as queue:
-        worker = _Worker(
-            [queue.name],
-            connection=queue.connection,
-            serializer=JSONSerializer,
-            job_class=_job_class(settings),
-        )
-        try:
-            worker.work(logging_level="WARNING")
-        except RedisError:
-            if not worker.told_to_stop:
-                raise
-        return worker.told_to_stop
+def _exit(*_: object) -> None:
+    """At once: every job is safe to cut short, and comes round again."""
+    os._exit(0)
 
 
 def _exit_with_stdin() -> None:
     while os.read(0, 1024):
         pass
-    os._exit(0)  # Jobs are safe to cut short.
+    _exit()

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from redis import ConnectionPool, Redis
-from redis.connection import parse_url
+from redis.connection import UnixDomainSocketConnection
 from redis.exceptions import RedisError
-from rq import Queue, Worker
+from rq import Queue
 from rq.command import PUBSUB_CHANNEL_TEMPLATE
 from rq.serializers import JSONSerializer
 
@@ -16,7 +16,9 @@ from broker import defaults
 from broker.errors import BrokerError, StoreFull, Unavailable
 from broker.settings import Settings
 from broker.store.node import is_full
-from broker.store.topology import Topology, reachable
+from broker.store.topology import Topology, short_path
+
+WORKER_PREFIX = "peerhail-"
 
 _NAME = "peerhail"
 _KEEP_FAILURES_S = 86400
@@ -28,23 +30,33 @@ class QueueHealth(NamedTuple):
     failed: int
 
 
+class _AnyLengthSocket(UnixDomainSocketConnection):
+    def _connect(self) -> Any:
+        path = self.path
+        try:
+            with short_path(path) as self.path:
+                return super()._connect()  # type: ignore[no-untyped-call]
+        finally:
+            self.path = path
+
+
 @contextmanager
-def open_queue(settings: Settings, timeout_s: float = defaults.REDIS_TIMEOUT_S) -> Iterator[Queue]:
+def open_queue(settings: Settings) -> Iterator[Queue]:
     topology = Topology(settings.jobs_redis_url or settings.store_url)
     if topology.kind == "cluster":
         raise BrokerError("rq cannot use a Redis Cluster; give --jobs-redis-url a Redis of its own")
     (shard,) = asyncio.run(topology.locate())
-    timeouts = {"socket_timeout": timeout_s, "socket_connect_timeout": defaults.REDIS_TIMEOUT_S}
-    with reachable(parse_url(shard.url) | timeouts) as options:  # type: ignore[no-untyped-call]
-        pool = ConnectionPool(**options)
-        try:
-            yield Queue(_NAME, Redis(connection_pool=pool), serializer=JSONSerializer)
-        except RedisError as error:
-            if is_full(error):
-                raise StoreFull(f"the job queue's Redis is full: {error}") from None
-            raise Unavailable(f"cannot use the job queue at {topology.label}: {error}") from None
-        finally:
-            pool.disconnect()
+    timeout_s = defaults.REDIS_TIMEOUT_S
+    pool = ConnectionPool.from_url(shard.url, socket_timeout=timeout_s, socket_connect_timeout=timeout_s)
+    if pool.connection_class is UnixDomainSocketConnection:
+        pool.connection_class = _AnyLengthSocket
+    try:
+        yield Queue(_NAME, Redis(connection_pool=pool), serializer=JSONSerializer)
+    except RedisError as error:
+        kind = StoreFull if is_full(error) else Unavailable
+        raise kind(f"cannot use the job queue at {topology.label}: {error}") from None
+    finally:
+        pool.disconnect()
 
 
 def enqueue(settings: Settings, names: Iterable[str]) -> None:
@@ -63,12 +75,9 @@ def enqueue(settings: Settings, names: Iterable[str]) -> None:
 
 
 def health(settings: Settings) -> QueueHealth:
-    """A killed worker stays registered for minutes, but stops listening at once."""
+    """Counts the workers that listen. rq's own list keeps a killed one for minutes, and none after a wipe."""
     with open_queue(settings) as queue:
-        prefix = Worker.redis_worker_namespace_prefix
-        channels = [
-            PUBSUB_CHANNEL_TEMPLATE % key.removeprefix(prefix) for key in Worker.all_keys(queue=queue)
-        ]
-        listening = queue.connection.pubsub_numsub(*channels) if channels else []
-        failed = queue.failed_job_registry.get_job_count(cleanup=False)
-        return QueueHealth(sum(count > 0 for _, count in listening), queue.count, failed)
+        listening = queue.connection.pubsub_channels(PUBSUB_CHANNEL_TEMPLATE % f"{WORKER_PREFIX}*")
+        return QueueHealth(
+            len(listening), queue.count, queue.failed_job_registry.get_job_count(cleanup=False)
+        )

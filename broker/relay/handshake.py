@@ -3,6 +3,8 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from time import monotonic
 
 from broker import logs
 from broker.errors import Refusal, StoreError
@@ -35,7 +37,8 @@ class Handshake:
         self._lobby = lobby
         self._frames: list[DeviceFrame] = []
         self._news = asyncio.Event()
-        self._deadline = asyncio.get_running_loop().call_later(timeout_s, socket.refuse, Problem.TOO_SLOW)
+        # Runs down only while the device owes a frame: a busy broker's delay is not the device's fault.
+        self._time_left_s = timeout_s
 
     async def run(self, origins: Collection[str], find_hub: Callable[[], Awaitable[Hub]]) -> None:
         nonce = secrets.token_bytes(32)
@@ -43,8 +46,11 @@ class Handshake:
         try:
             match await self._next():
                 case Hello() as hello:
-                    authenticate(hello, nonce, origins)
-                    await self._welcome(await find_hub(), hello)
+                    hub = await find_hub()
+                    async with self._lobby.desk:
+                        if self._socket.open:
+                            authenticate(hello, nonce, origins)
+                            await self._welcome(hub, hello)
                 case Knock() as knock:
                     self._socket.send(Answered(await (await find_hub()).knock(knock)))
                     self._socket.close()
@@ -81,20 +87,27 @@ class Handshake:
 
     async def _ask_for_roster(self) -> RosterUpload:
         self._socket.send(RosterWanted())
-        upload = await self._next()
+        self._lobby.desk.release()  # A stranger must not hold up others by keeping silent.
+        try:
+            upload = await self._next()
+        finally:
+            await self._lobby.desk.acquire()
         if not isinstance(upload, RosterUpload):
             raise Refusal(Problem.MALFORMED)
         return upload
 
     async def _next(self) -> DeviceFrame:
-        while self._socket.open and not self._frames:
-            self._news.clear()
-            await self._news.wait()
-        if not self._socket.open:
+        began = monotonic()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._time_left_s):
+                while self._socket.open and not self._frames:
+                    self._news.clear()
+                    await self._news.wait()
+        self._time_left_s -= monotonic() - began
+        if not (self._socket.open and self._frames):
             raise Refusal(Problem.TOO_SLOW)
         return self._frames.pop(0)
 
     def _finish(self) -> None:
-        self._deadline.cancel()
         self._lobby.leave(self._socket)
         self._news.set()

@@ -1,5 +1,6 @@
 """The room for connections that are not authenticated yet: how many, and how much they may send."""
 
+import asyncio
 from time import monotonic
 
 from broker import defaults
@@ -10,6 +11,7 @@ from broker.relay.socket import Socket
 
 class Lobby:
     def __init__(self, seats: int = defaults.MAX_STRANGERS, pool: int = defaults.STRANGER_POOL_BYTES) -> None:
+        self.desk = asyncio.Semaphore(defaults.ADMISSIONS_AT_ONCE)
         self._seats = seats
         self._pool = pool
         self._entered: dict[Socket, float] = {}

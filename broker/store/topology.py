@@ -1,6 +1,7 @@
 """From a Redis URL to the servers that hold the data now: one, a Sentinel's primary, or a Cluster's."""
 
 import asyncio
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,16 +30,15 @@ class Shard(NamedTuple):
 
 
 @contextmanager
-def reachable(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Connection options in which a socket path that is too long goes through a short link."""
-    path = options.get("path")
-    if not path or len(bytes(Path(path))) <= _MAX_SOCKET_PATH:
-        yield options
+def short_path(path: str) -> Iterator[str]:
+    """A name for a Unix socket that is short enough to connect to."""
+    if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
+        yield path
         return
     with tempfile.TemporaryDirectory(prefix="peerhail-", dir="/tmp") as folder:
         link = Path(folder, "s")
         link.symlink_to(path)
-        yield options | {"path": str(link)}
+        yield str(link)
 
 
 class Topology:
@@ -70,7 +70,8 @@ class Topology:
         # Timeouts are the callers': one for each read would cost more than the read.
         fixed = {"protocol": 2, "socket_timeout": None, "decode_responses": False, "driver_info": None}
         given = {name: value for name, value in pool.connection_kwargs.items() if "maint" not in name}
-        with reachable(given | fixed) as options:
+        with short_path(given.get("path", "")) as path:
+            options: dict[str, Any] = given | fixed | ({"path": path} if path else {})
             try:
                 connection: AbstractConnection = pool.connection_class(**options)
             except TypeError as error:
