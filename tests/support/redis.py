@@ -90,6 +90,10 @@ class RedisServer:
         self.process.wait()
         self.client.connection_pool.disconnect()
 
+    def forget_primary(self):
+        """For a copy that was promoted: it starts again as a primary."""
+        self._options.pop("replicaof", None)
+
     def pause(self):
         self.process.send_signal(signal.SIGSTOP)
 
