@@ -197,6 +197,7 @@ class Agent:
             self.activity,
             self.tasks,
             self.host.transcripts,
+            self.hosting,
         )
         while True:
             await asyncio.sleep(_TIDY_S / 60)

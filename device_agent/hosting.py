@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _START_S = 60
 _STOP_S = 20
 _EXIT_NO_REDIS = 6
+_LOG_BYTES = 4 << 20
 # A broker that dies is started again, but not in a tight loop.
 _REVIVE_S = 5
 
@@ -75,6 +76,7 @@ class Hosting:
     def __init__(self, home: Home, database: Database) -> None:
         self._home = home
         self._shelf = Shelf(database, "hosting", Options)
+        self._log = Path(home.file("broker.log"))
         self._lock = asyncio.Lock()
         self._reviving = False
 
@@ -109,9 +111,9 @@ class Hosting:
         command = self._command("serve")
         command += [f"--listen={options.listen}"] * bool(options.listen)
         command += [f"--public-url={options.public_url}"] * bool(options.public_url)
-        log_path = Path(self._home.file("broker.log"))
         Path(self._home.broker, "endpoint.json").unlink(missing_ok=True)
-        with log_path.open("wb") as errors:
+        with self._log.open("ab") as errors:
+            earlier = errors.tell()
             process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
@@ -137,7 +139,7 @@ class Hosting:
                 "Run `peerhail-broker setup`, then `peerhail up`.",
             )
         cause = (
-            log_path.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+            self._log.read_bytes()[earlier:].decode(errors="replace").strip().rpartition("\n")[2]
             or f"it exited with status {code}"
         )
         raise PeerhailError("broker_failed", f"The broker did not start. {cause}")
@@ -155,6 +157,12 @@ class Hosting:
             log.error("%s", error)
         finally:
             self._reviving = False
+
+    def prune(self) -> None:
+        """The broker holds its log open for appending, so the file is cut in place."""
+        with suppress(OSError):
+            if self._log.stat().st_size > _LOG_BYTES:
+                self._log.write_bytes(self._log.read_bytes()[-_LOG_BYTES // 2 :].partition(b"\n")[2])
 
     async def signup(self) -> SignupCode:
         done = await asyncio.to_thread(

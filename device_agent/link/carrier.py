@@ -87,6 +87,9 @@ class Carrier:
             self.outbox.receipt(HERE, call)
 
     def _send_receipts(self) -> None:
+        """They are kept while the link is down: their sender may be off by the time that it is back."""
+        if not self._link.session:
+            return
         receipts, self._receipts = self._receipts, {}
         for peer, calls in receipts.items():
             self._database.after_commit(
@@ -127,6 +130,7 @@ class Carrier:
             for peer in self.outbox.open_peers():
                 self.outbox.hurry(peer, only_queued=self.is_away(peer))
             self._pump.set()
+            self._flush.set()
 
     def _peer_seen(self, peer: str) -> None:
         if self._link.is_online(peer):

@@ -98,3 +98,15 @@ async def test_mail_from_a_device_revoked_at_the_last_moment_does_not_enter(desk
     await laptop.agent.account.revoke(desk.id)
     laptop.puppet.take(you.chat, parcel)
     assert not laptop.puppet.seen_by(you)
+
+
+async def test_a_receipt_written_while_the_link_is_down_leaves_when_it_is_back(desk, laptop):
+    you, report, parcel = await handed(desk, laptop)
+    await desk.stop()
+    await laptop.agent.link.stop()
+    laptop.puppet.take(you.chat, parcel)
+    await laptop.agent.database.durable()
+    await laptop.agent.link.ready()
+    await laptop.stop()
+    await desk.start()
+    assert (await desk.ended(report)).state is State.DELIVERED
