@@ -67,7 +67,7 @@ class Tool:
         self.writes = writes
         name = function.__name__
         reads = name in marks.READING_TOOLS
-        self.definition = {
+        self.definition: dict[str, Any] = {
             "name": name,
             "description": " ".join((inspect.getdoc(function) or "").split()),
             "inputSchema": _schema(kinds.type_info(self._arguments)),

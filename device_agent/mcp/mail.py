@@ -34,8 +34,8 @@ class Mailbox:
         if isinstance(mail, Message) and mail.chat in self.turn.senders:
             self.turn = replace(self.turn, reply=mail.text)
 
-    def end_turn(self) -> None:
-        self._listener.reply(self.turn.reply)
+    def end_turn(self, reply: str | None) -> None:
+        self._listener.reply(reply or self.turn.reply)
         self.turn = Turn(self.turn.messages)
 
     async def take(self, request: object) -> tuple[Parcel, Turn] | None:

@@ -65,7 +65,8 @@ class Session:
         """The chat is looked up again, since a harness may open its pipe before it has one."""
         chat = await self._seat.chat()
         offered = self._offered and (not chat or chat.facts.tools)
-        listed = tools.definitions(chat, list(self._agent.orchestra.roles())) if offered else []
+        roles = list(self._agent.orchestra.roles())
+        listed = tools.definitions(chat, roles, takes_mail=self._seat.named) if offered else []
         return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in listed])
 
     async def _menu(self) -> list[Mention]:

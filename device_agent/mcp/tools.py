@@ -1,6 +1,7 @@
 """The tools. Each is the coordinator's, in words for a model."""
 
 import time
+from copy import deepcopy
 from typing import Any
 
 from msgspec.structs import replace
@@ -31,7 +32,10 @@ _DELEGATION = (
     "with start_chat on the current checkout, say which chat you started, and carry on. "
     "Keep merges and deploys in your own checkout, never another chat's."
 )
-_OWN_MAIL = "Your mail comes from wait_for_chats."
+_OWN_MAIL = (
+    "Your mail comes from wait_for_chats. Answer a chat with send_message, "
+    "and the person with `reply` in your next wait."
+)
 
 
 def offered(settings: Settings, chat: LocalChat | None) -> bool:
@@ -43,15 +47,14 @@ def instructions(settings: Settings, *, takes_mail: bool) -> str:
     return " ".join(filter(None, parts))
 
 
-def definitions(chat: LocalChat | None, roles: list[str]) -> list[dict[str, Any]]:
+def definitions(chat: LocalChat | None, roles: list[str], *, takes_mail: bool) -> list[dict[str, Any]]:
     """A chat that cannot be told yet may be an orchestrator."""
-    listed = {name: tool.definition for name, tool in TOOLS.items()}
-    run_role = listed.pop("run_role")
-    if not chat or chat.facts.orchestra:
-        listed["run_role"] = {
-            **run_role,
-            "description": f"{run_role['description']} Roles: {', '.join(roles)}.",
-        }
+    listed = {name: deepcopy(tool.definition) for name, tool in TOOLS.items()}
+    listed["run_role"]["description"] += f" Roles: {', '.join(roles)}."
+    if chat and not chat.facts.orchestra:
+        del listed["run_role"]
+    if not takes_mail:
+        del listed["wait_for_chats"]["inputSchema"]["properties"]["reply"]
     return list(listed.values())
 
 
@@ -91,6 +94,7 @@ async def wait_for_chats(
     all: bool = False,
     timeout: float = limits.WAIT_S,
     notify: bool = False,
+    reply: str | None = None,
 ) -> str:
     """Wait until any (or all) chats finish or need input; returns replies. Ends early on mail for you;
     no chats: mail only. timeout: seconds, max 900. notify: return now, be told later."""
@@ -101,7 +105,7 @@ async def wait_for_chats(
         followed = ", ".join(map(results.chat, await coordinator.tell_later(call.caller, chats)))
         return f"{Act.WAIT}: not waiting. You get a message when each of these has finished: {followed}."
     if mailbox:
-        mailbox.end_turn()
+        mailbox.end_turn(reply and limits.checked_text(reply, "reply"))
         call.marks[marks.TURN] = mailbox.turn
     deadline = time.monotonic() + timeout - call.elapsed_s
     left = max(0, timeout - call.elapsed_s) if call.elapsed_s else timeout

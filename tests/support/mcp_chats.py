@@ -9,6 +9,11 @@ from tests.support.waiting import soon
 
 # The client's modes: the `initialize` handshake, and the stateless revision that it probes for.
 REVISIONS = ("legacy", "auto")
+HANDSHAKE = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {},
+    "clientInfo": {"name": "test", "version": "1"},
+}
 
 
 def pipe_arguments(device, name=None, access=None):
