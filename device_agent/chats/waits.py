@@ -48,6 +48,10 @@ class Follow(Struct, frozen=True):
     until: float
 
 
+def _key(waiter: str | None, target: Target) -> str:
+    return f"{waiter or ''} {target.key}"
+
+
 class Waits:
     def __init__(
         self,
@@ -74,22 +78,25 @@ class Waits:
         self._follows = Shelf(database, "follow", Follow)
         self._following: dict[str, asyncio.Task[None]] = {}
         # Where each waiter left off with each chat, so that the next wait takes up from there.
-        self._bookmarks: dict[tuple[str | None, str], WaitForChat] = {}
+        self._bookmarks = Shelf(database, "bookmark", WaitForChat)
         self._waiting: Counter[str] = Counter()
         self._watched: set[str] = set()
         self._mail_told: dict[str, int] = {}
 
     def resume(self) -> None:
+        for key, mark in list(self._bookmarks.items()):
+            if mark.message and not self._outbox.get(mark.message):
+                del self._bookmarks[key]
         for key in self._follows:
             self._following[key] = self._background.spawn(self._follow(key))
 
     def bookmark(self, caller: Caller, target: Target, message: str) -> None:
-        self._bookmarks[caller.chat, target.key] = WaitForChat(target.chat.id, message, 0, False)
+        self._bookmarks[_key(caller.chat, target)] = WaitForChat(target.chat.id, message, 0, False)
 
     async def _question(self, caller: Caller, target: Target) -> WaitForChat:
         if target.local and target.chat.id == caller.chat:
             raise PeerhailError("self", "A chat cannot wait for itself.")
-        mark = self._bookmarks.get((caller.chat, target.key))
+        mark = self._bookmarks.get(_key(caller.chat, target))
         sent = self._outbox.get(mark.message) if mark and mark.message else None
         # The person waits for the chat as it is now, and for a message only while that is on its way.
         if mark and (caller.chat or (sent and not sent.state.final)):
@@ -112,7 +119,7 @@ class Waits:
             raise PeerhailError(
                 "rate_limited", "This chat is already waiting. One wait can cover several chats."
             )
-        keys = {f"{waiter} {target.key}" for target in targets}
+        keys = {_key(waiter, target) for target in targets}
         self._waiting[waiter] += 1
         self._watched |= keys
         try:
@@ -123,7 +130,7 @@ class Waits:
                     await asyncio.gather(*(self._question(caller, target) for target in targets))
                 )
             for target, question in zip(targets, questions, strict=True):
-                self._bookmarks[caller.chat, target.key] = replace(question, for_reply=False)
+                self._bookmarks[_key(caller.chat, target)] = replace(question, for_reply=False)
             return await self._race(caller, targets, questions, every, timeout_s)
         finally:
             self._waiting[waiter] -= 1
@@ -172,12 +179,12 @@ class Waits:
         try:
             finding = watch.result()
         except PeerhailError as error:
-            self._bookmarks.pop((caller.chat, target.key), None)
+            self._bookmarks.pop(_key(caller.chat, target), None)
             if alone:
                 raise
             return Finding(target.chat, Outcome.CLOSED, why=Why.of(error))
         if over and finding.outcome in (Outcome.FINISHED, Outcome.UNDELIVERED):
-            self._bookmarks.pop((caller.chat, target.key), None)
+            self._bookmarks.pop(_key(caller.chat, target), None)
         return finding
 
     async def _mail(self, waiter: str | None) -> None:
@@ -200,7 +207,7 @@ class Waits:
 
         One that comes with a send or a start is not `counted`: those have limits of their own.
         """
-        key = f"{waiter} {target.key}"
+        key = _key(waiter, target)
         if counted and key not in self._follows and len(self._followed_by(waiter)) >= limits.OPEN_NOTICES:
             raise PeerhailError("rate_limited", f"This chat already awaits {limits.OPEN_NOTICES} notices.")
         wait = (
@@ -239,7 +246,7 @@ class Waits:
                     shareable(finding.reply, limits.TEXT_LENGTH),
                 )
         del self._follows[key], self._following[key]
-        self._bookmarks.pop((follow.waiter, follow.target.key), None)
+        self._bookmarks.pop(key, None)
 
     async def _end_of_work(self, follow: Follow) -> Finding:
         """A chat that has handed work on is not done until that has come back."""
