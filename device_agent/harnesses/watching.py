@@ -9,6 +9,7 @@ import ctypes
 import os
 import select
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -52,6 +53,34 @@ def on_change(path: Path, callback: Callback) -> Cancel:
         return stack.pop_all().close
 
 
+def follow(path: Path, callback: Callback) -> Cancel:
+    """As `on_change`, for a path that may not exist yet, or may be removed and made again."""
+    stack = ExitStack()
+    watched = None
+
+    def nearest() -> tuple[Path, int]:
+        for one in (path, *path.parents):
+            with suppress(OSError):
+                return one, one.stat().st_ino
+        raise FileNotFoundError(path)
+
+    def aim() -> None:
+        nonlocal watched
+        while watched != (found := nearest()):  # asked again, since the next level may have come meanwhile
+            stack.close()
+            watched = None
+            with suppress(FileNotFoundError):
+                stack.callback(on_change(found[0], changed))
+                watched = found
+
+    def changed() -> None:
+        aim()
+        callback()
+
+    aim()
+    return stack.close
+
+
 if sys.platform == "linux":
     # From sys/inotify.h: modify, moved from, moved to, create, delete, and the path's own deletion and move.
     _CHANGES = 0x2 | 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800
@@ -69,7 +98,8 @@ if sys.platform == "linux":
 
     def _change_descriptor(path: Path, stack: ExitStack) -> tuple[int, Callback]:
         descriptor = _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), path)
-        stack.callback(os.close, descriptor)
+        # Closing one blocks for some milliseconds.
+        stack.callback(lambda: threading.Thread(target=os.close, args=[descriptor], daemon=True).start())
         _checked(_libc.inotify_add_watch(descriptor, os.fsencode(path), _CHANGES), path)
 
         def drain() -> None:
