@@ -9,7 +9,19 @@ from device_agent.home import Home
 # What a chat puts in its children's environment. The agent may have been started by one, and a chat that
 # inherited these would take itself for that chat's child.
 _OF_A_CHAT = (
+    "AI_AGENT",
     "CLAUDECODE",
+    "CLAUDE_CODE_CHILD_",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_EXECPATH",
+    "CLAUDE_CODE_LAUNCHED_BY_",
+    "CLAUDE_CODE_MESSAGING_",
+    "CLAUDE_CODE_PERSONS_",
+    "CLAUDE_CODE_SESSION_",
+    "CLAUDE_CODE_STARTER_",
+    "CLAUDE_EFFORT",
+    "CLAUDE_ENV_FILE",
+    "CLAUDE_JOB_DIR",
     "CLAUDE_PID",
     "CLAUDE_PLUGIN_",
     "CLAUDE_PROJECT_DIR",
