@@ -1,0 +1,1 @@
+"""Claude Code. Its hooks import this package, so it holds nothing."""

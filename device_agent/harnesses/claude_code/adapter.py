@@ -1,0 +1,275 @@
+"""Claude Code's chats, as the agent asks for them, and the answers to our hooks inside them."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from device_agent.errors import PeerhailError
+from device_agent.harnesses import watching
+from device_agent.harnesses.base import Chat, Host, Launch, Line, Origin, Parcel
+from device_agent.harnesses.claude_code import launching, transcripts
+from device_agent.harnesses.claude_code.delivery import SETTLE_S
+from device_agent.harnesses.claude_code.installation import Installation
+from device_agent.harnesses.claude_code.roll import Roll
+from device_agent.harnesses.claude_code.session import Session
+from device_agent.model import WIDEST, Access, Transcript
+
+_CALL_ID = "claudecode/toolUseId"
+_CALLS_KEPT = 256  # of all chats: far more than are ever in flight
+_START_S = 60.0
+_OUR_TAGS = re.compile(r"^</?peerhail-message.*\n?", re.M)
+
+
+class _Effort(Struct):
+    level: str | None = None
+
+
+class _Event(Struct, tag_field="hook_event_name", kw_only=True):
+    session_id: str | None = None
+    permission_mode: str | None = None
+    agent_id: str | None = None
+    model: str | None = None
+    effort: _Effort | None = None
+
+
+class _Prompt(_Event, tag="UserPromptSubmit"):
+    prompt: str
+    ours: bool
+    prompt_id: str | None = None
+
+
+class _Tool(_Event, tag="PreToolUse"):
+    tool_use_id: str
+
+
+class _Reply(_Event, tag="Stop"):
+    last_assistant_message: str | None = None
+
+
+class _AwaitMail(_Event, tag="AwaitMail"):
+    pass
+
+
+class _AwaitStop(_Event, tag="AwaitStop"):
+    pass
+
+
+class _Posting(Struct, frozen=True):
+    """A chat's latest hand-over, kept until its outcome is certain."""
+
+    messages: list[str]
+    offset: int  # in the transcript, when it was posted
+    admitted_by: int | None = None  # the process whose hook let it in
+
+
+def _no_chat(why: str) -> PeerhailError:
+    return PeerhailError("unsupported", why)
+
+
+class ClaudeCode:
+    def __init__(self, host: Host, settings: Mapping[str, str]) -> None:
+        self._host = host
+        self._settings = settings
+        self._installation = Installation(settings["folder"])
+        self._roll = Roll(host, self._installation)
+        self._postings = host.shelf("claude posting", _Posting)
+        # On disk, because the pipe repeats a call that an agent's restart cut short.
+        self._calls = host.shelf("claude call", str)
+
+    async def open(self) -> None:
+        await self._roll.open()
+
+    async def close(self) -> None:
+        self._roll.close()
+
+    def _holder(self, chat: Chat) -> Session | None:
+        return next((one for one in self._roll.holders(chat.id) if not one.automation), None)
+
+    async def _nearest(self, lineage: tuple[int, ...]) -> Session | None:
+        roll = self._roll
+        await roll.changed.until("", lambda: roll.unclaimed.isdisjoint(lineage))
+        return next((roll.sessions[pid] for pid in lineage if pid in roll.sessions), None)
+
+    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str | None:
+        if meta is not None:
+            self._roll.refresh()
+        session = await self._nearest(origin.lineage)
+        if session and session.automation:
+            raise _no_chat("A headless run of Claude Code cannot act on chats.")
+        if meta and _CALL_ID in meta and not (session and self._calls.get(str(meta[_CALL_ID])) == session.id):
+            raise _no_chat("peerhail's hook did not vouch for this call. Run `peerhail doctor`.")
+        if not session:
+            return None
+        await session.settle()  # what drove the turn counts against what it does
+        return session.id
+
+    async def attend(self, line: Line, request: Mapping[str, Any]) -> object:
+        event = msgspec.convert(request, _Prompt | _Tool | _Reply | _AwaitMail | _AwaitStop)
+        self._roll.refresh()
+        # Claude Code runs hooks itself. The commands that a model runs lie further down.
+        session = await self._nearest(line.origin.lineage[1 : None if isinstance(event, _AwaitMail) else 2])
+        if not session:
+            raise _no_chat("This is no Claude Code chat that peerhail knows. Run `peerhail doctor`.")
+        if event.session_id not in (None, session.id):  # its entry is a step behind
+            await session.until(lambda: False, 1)
+            session = self._roll.sessions.get(session.entry.pid)
+            if not session or session.id != event.session_id:
+                raise _no_chat("This is not the chat that its Claude Code says it holds.")
+        if event.agent_id:
+            raise _no_chat("A sub-agent cannot act on chats. Report back to the chat that runs you.")
+        session.mode = event.permission_mode or session.mode
+        session.model = event.model or session.model
+        session.effort = event.effort.level if event.effort else session.effort
+        try:
+            return await self._answer(line, session, event)
+        finally:
+            session.update()
+
+    async def _answer(self, line: Line, session: Session, event: _Event) -> str | None:
+        match event:
+            case _AwaitMail():
+                return await session.next_mail(line)
+            case _AwaitStop():
+                return await session.next_stop()
+            case _Prompt(ours=True):
+                return await self._let_in(session, event)
+            case _Prompt():
+                bound = session.bound if session.awaits_first_prompt else None
+                if bound and (session.access or WIDEST).wider_than(bound):
+                    raise PeerhailError("access_ceiling", f"It was to run with no more than {bound} access.")
+                await session.begin(event.prompt_id, event.prompt)
+            case _Tool():
+                if session.automation:
+                    raise _no_chat("A headless run of Claude Code cannot act on chats.")
+                if len(self._calls) >= _CALLS_KEPT:
+                    del self._calls[next(iter(self._calls))]
+                self._calls[event.tool_use_id] = session.id
+            case _Reply():
+                session.replied(event.last_assistant_message)
+        return None
+
+    async def _let_in(self, session: Session, event: _Prompt) -> str:
+        """Returns the text to show the person, since Claude Code folds a message into one line."""
+        delivery = session.delivery
+        if not (delivery and delivery.is_in(event.prompt)) or delivery.admitted:
+            raise PeerhailError("refused", "It is an old copy, or did not come from peerhail.")
+        await session.begin(event.prompt_id, event.prompt)
+        if not delivery.admit(session.access):
+            raise PeerhailError("refused", "It no longer passes this chat's rules. Its sender is told.")
+        self._postings[session.id] = replace(self._postings[session.id], admitted_by=session.entry.pid)
+        await self._host.durable()
+        return _OUR_TAGS.sub("", delivery.parcel.text).strip()
+
+    async def access(self, chat: Chat) -> Access | None:
+        self._roll.refresh()
+        found = {one.access for one in self._roll.holders(chat.id) if not one.automation}
+        return found.pop() if len(found) == 1 else None
+
+    def _transcript(self, chat: Chat) -> Path | None:
+        session = self._holder(chat)
+        return session.transcript if session else self._roll.history.path(chat.id)
+
+    async def read(self, chat: Chat, turns: int) -> Transcript:
+        session, path = self._holder(chat), self._transcript(chat)
+        if path and session and session.last_reply:
+            await self._written(session, path)
+        try:
+            if path:
+                return await asyncio.to_thread(transcripts.read, path, turns)
+        except FileNotFoundError:
+            if session:
+                return Transcript([])
+            assert path
+            self._roll.vanished(chat.id, path)
+        except OSError as error:
+            raise PeerhailError("harness_failed", f"Cannot read {path}: {error.strerror}.") from None
+        raise PeerhailError("not_found", "Claude Code no longer has that chat's transcript.")
+
+    @staticmethod
+    async def _written(session: Session, path: Path) -> None:
+        """The file is a moment behind the end of a turn, which is just when a wait reads it."""
+        ending, grown = (session.last_reply or "").strip()[-20:], asyncio.Event()
+
+        def is_there() -> bool:
+            with suppress(OSError):
+                return any(ending in (turn.reply or "") for turn in transcripts.read(path, 1).turns)
+            return False
+
+        unwatch = watching.follow(path, grown.set)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SETTLE_S):
+                    while session.last_reply and not await asyncio.to_thread(is_there):
+                        await grown.wait()
+                        grown.clear()
+        finally:
+            unwatch()
+        session.last_reply = None
+
+    async def deliver(self, chat: Chat, parcel: Parcel) -> None:
+        if not (session := self._holder(chat)):
+            parcel.returned()
+            return
+        if earlier := session.delivery:  # the agent has ended it without us
+            earlier.end(earlier.parcel.lost)
+        delivery = session.post(parcel)
+        self._postings[chat.id] = _Posting([letter.id for letter in parcel.letters], delivery.offset)
+
+    async def shows(self, chat: Chat, message: str) -> bool | None:
+        if not (path := self._transcript(chat)):
+            return None
+        posting = self._postings.get(chat.id)
+        if not posting or message not in posting.messages:
+            return await asyncio.to_thread(transcripts.holds, path, message, None)
+        shown = await asyncio.to_thread(transcripts.holds, path, message, posting.offset)
+        session = self._roll.sessions.get(posting.admitted_by or 0)
+        if shown or not (session and session.id == chat.id):
+            return shown
+        # It is past our gate, and may be in the hands of a slow hook. By the end of the turn it is not.
+        while True:
+            over = session.closed or not session.in_turn
+            await session.until(lambda: False, SETTLE_S)
+            if await asyncio.to_thread(transcripts.holds, path, message, posting.offset):
+                return True
+            if over:
+                return False if session.closed else None
+            await session.until(lambda: not session.in_turn)
+
+    async def stop(self, chat: Chat) -> bool:
+        self._roll.refresh()
+        holders = [one for one in self._roll.holders(chat.id) if not one.automation]
+        return any(await asyncio.gather(*(one.stop() for one in holders)))
+
+    async def start(self, launch: Launch) -> str:
+        def claim(session: Session) -> None:
+            session.awaits_first_prompt, session.bound = True, launch.access
+            session.model, session.effort = launch.model, launch.effort
+            launch.born(session.id)
+
+        source = self._holder(launch.fork_of) if launch.fork_of else None
+        mode = launching.mode_for(launch.access, source.mode if source else None, self._installation)
+        with self._roll.expecting(claim) as birth:
+            birth.job = await launching.start(self._settings, launch, mode)
+            self._roll.refresh()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_START_S):
+                    session = await self._roll.changed.until("", lambda: birth.session)
+                    if await session.until(lambda: not session.awaits_first_prompt):
+                        return session.id
+        with suppress(PeerhailError):
+            await launching.run(self._settings, "stop", birth.job)
+        raise PeerhailError(
+            "harness_failed",
+            "The new chat did not take its first message, and was stopped. "
+            f"`claude attach {birth.job}` shows why.",
+        )
+
+    async def update(self, chat: Chat, *, title: str | None = None, archived: bool | None = None) -> None:
+        raise PeerhailError("unsupported", "Claude Code takes no title or archive from outside.")

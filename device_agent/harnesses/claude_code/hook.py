@@ -1,0 +1,95 @@
+"""What Claude Code runs when a chat starts, takes a prompt, ends a turn or calls one of our tools.
+
+The person waits for it, so it imports little. With the agent away it lets their prompts through, and keeps
+ours out.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from device_agent import rpc
+from device_agent.errors import PeerhailError
+from device_agent.harnesses.claude_code import envelope
+from device_agent.home import Home
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+NAME = "claude"
+# In the agent's home. Hooks and the mod leave facts here that must not be missed while the agent is down.
+TRACES = "claude"
+
+_PERSON_WAITS_S = 2.0
+_WE_WAIT_S = 40.0
+TIMEOUT_S = 120  # Claude Code lets a prompt through when its hook runs out of time, so ours runs out first
+
+
+def _ask(connection: rpc.Connection, event: dict[str, Any], timeout: float) -> Any:
+    event.pop("tool_input", None)
+    # Half of a surrogate pair, which JavaScript allows in a prompt, is not worth failing for.
+    request = json.loads(json.dumps(event, ensure_ascii=False).encode(errors="replace"))
+    return connection.call("harness", {"name": NAME, "request": request}, timeout)
+
+
+def _leave_trace(home: Home, event: dict[str, Any]) -> None:
+    """Mail goes only to chats whose hooks are known to run."""
+    try:
+        with open(home.file(TRACES, f"{os.getppid()}.hook"), "w") as trace:
+            json.dump({name: event.get(name) for name in ("session_id", "transcript_path")}, trace)
+    except OSError:
+        pass
+
+
+def _prompt(home: Home, event: dict[str, Any]) -> dict[str, Any]:
+    ours = event.get("source") != "user" and envelope.claims_to_be_ours(event["prompt"])
+    first = envelope.is_first_message(event["prompt"])
+    if not ours:
+        event["prompt"] = event["prompt"][:100]  # its opening tells what kind it is
+    try:
+        timeout = _WE_WAIT_S if ours or first else _PERSON_WAITS_S
+        shown = _ask(rpc.Connection(home), event | {"ours": ours}, timeout)
+    except Exception as error:
+        if ours or (first and getattr(error, "code", None) == "access_ceiling"):
+            return {
+                "decision": "block",
+                "reason": f"peerhail kept a message out of this chat. {error}",
+                "hookSpecificOutput": {"hookEventName": "UserPromptSubmit", "suppressOriginalPrompt": True},
+            }
+        return {}
+    return {"systemMessage": shown} if shown else {}
+
+
+def _tool(home: Home, event: dict[str, Any]) -> dict[str, Any]:
+    try:
+        _ask(rpc.connect_or_start(home), event, _WE_WAIT_S)
+        decision, reason = "allow", "peerhail asks for its own approvals."
+    except PeerhailError as error:
+        decision, reason = "deny", f"{error.code}: {error}"
+    answer = {"permissionDecision": decision, "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **answer}}
+
+
+def main() -> None:
+    home = Home(sys.argv[-1])
+    event = json.load(sys.stdin.buffer)
+    # Some other harnesses load Claude Code's hooks too.
+    if os.environ.get("CLAUDE_PID") == str(os.getppid()):
+        _leave_trace(home, event)
+    match event.get("hook_event_name"):
+        case "UserPromptSubmit":
+            print(json.dumps(_prompt(home, event)))
+        case "PreToolUse":
+            print(json.dumps(_tool(home, event)))
+        case "Stop":
+            try:  # noqa: SIM105  (contextlib is slow to import)
+                _ask(rpc.Connection(home), event, _PERSON_WAITS_S)
+            except PeerhailError:
+                pass
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""Where Claude Code keeps things, and what its files say: the list of running chats, and settings."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import psutil
+from msgspec import Struct
+
+from device_agent.model import Access, Level
+
+_MANAGED = Path(
+    "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code",
+    "managed-settings.json",
+)
+_START_SLACK_S = 5.0
+
+
+def access_of(mode: str | None) -> Access | None:
+    """A mode that is new to us may be any."""
+    if mode == "plan":
+        return Access(Level.READ_ONLY)
+    if mode in ("default", "manual", "acceptEdits", "auto", "dontAsk", "bypassPermissions"):
+        return Access(Level.FULL, skips_prompts=mode == "bypassPermissions")
+    return None
+
+
+def is_automation(entrypoint: str | None) -> bool:
+    """A person is at the terminal, the editor extension and the desktop app."""
+    return not (entrypoint or "cli").startswith(("cli", "claude-vscode", "claude-desktop"))
+
+
+class Entry(Struct, frozen=True, rename="camel"):
+    """What a running Claude Code says of itself. Times are in milliseconds."""
+
+    pid: int
+    session_id: str
+    cwd: str
+    started_at: float
+    proc_start: str | None = None
+    kind: str = "interactive"
+    entrypoint: str | None = None
+    job_id: str | None = None
+    spare: bool = False  # started ahead of need, and no chat yet
+    name: str | None = None
+    name_source: str | None = None
+    status: str | None = None
+    status_updated_at: float = 0
+    prompted_at: float = 0  # by the person
+
+    def is_running(self) -> bool:
+        """A killed one leaves its entry behind, and another process may have its pid by now."""
+        try:
+            process = psutil.Process(self.pid)
+            if process.status() == psutil.STATUS_ZOMBIE:
+                return False
+            if sys.platform == "linux" and self.proc_start:
+                fields = Path(f"/proc/{self.pid}/stat").read_bytes().rpartition(b")")[2].split()
+                return fields[19].decode() == self.proc_start
+            return process.create_time() < self.started_at / 1000 + _START_SLACK_S
+        except (OSError, psutil.Error):
+            return False
+
+
+def _settings_in(source: Path | str) -> dict[str, Any]:
+    with suppress(OSError, ValueError):
+        found = json.loads(source.read_bytes() if isinstance(source, Path) else source)
+        if isinstance(found, dict):
+            return found
+    return {}
+
+
+class Installation:
+    def __init__(self, folder: str) -> None:
+        self.folder = Path(folder)
+        self.sessions = self.folder / "sessions"
+        self.projects = self.folder / "projects"
+
+    def entries(self) -> dict[str, Entry | None]:
+        """By pid. None for one that is being written."""
+        found: dict[str, Entry | None] = {}
+        for path in self.sessions.glob("*.json"):
+            found[path.stem] = None
+            with suppress(OSError, ValueError, msgspec.DecodeError):
+                found[path.stem] = msgspec.json.decode(path.read_bytes(), type=Entry)
+        return found
+
+    def transcript(self, entry: Entry) -> Path:
+        """Where it is, or else where it is likely to be."""
+        name = f"{entry.session_id}.jsonl"
+        likely = self.projects / re.sub("[^a-zA-Z0-9]", "-", entry.cwd) / name
+        return likely if likely.exists() else next(self.projects.glob(f"*/{name}"), likely)
+
+    def settings(self, entry: Entry | None = None) -> Iterator[dict[str, Any]]:
+        """Each layer that we can see, of all chats or of one, strongest first."""
+        yield _settings_in(_MANAGED)
+        if entry:
+            with suppress(psutil.Error):
+                words = psutil.Process(entry.pid).cmdline()
+                for before, word in pairwise(words):
+                    if before == "--settings" or word.startswith("--settings="):
+                        given = word.removeprefix("--settings=")
+                        yield _settings_in(
+                            given if given.lstrip().startswith("{") else Path(entry.cwd, given)
+                        )
+            for name in ("settings.local.json", "settings.json"):
+                yield _settings_in(Path(entry.cwd, ".claude", name))
+        yield _settings_in(self.folder / "settings.json")
+
+    def values(self, *keys: str, entry: Entry | None = None) -> list[Any]:
+        """One setting, from each layer that has it."""
+        values: list[Any] = list(self.settings(entry))
+        for key in keys:
+            values = [value[key] for value in values if isinstance(value, dict) and key in value]
+        return values

@@ -1,0 +1,142 @@
+"""Follows which chats are running, and reports each one's state as it changes."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from device_agent.concurrency import Signal
+from device_agent.harnesses import watching
+from device_agent.harnesses.base import Chat, Host
+from device_agent.harnesses.claude_code.history import History
+from device_agent.harnesses.claude_code.hook import TRACES
+from device_agent.harnesses.claude_code.installation import Entry, Installation
+from device_agent.harnesses.claude_code.session import Session
+
+_TRACE_KEPT_S = 600  # a chat that is only starting may have left one already
+
+
+class Birth:
+    """A chat that we are starting. Claude Code picks its id, and tells us the job's a moment later."""
+
+    def __init__(self, claim: Callable[[Session], object]) -> None:
+        self.claim = claim
+        self.job: str | None = None
+        self.session: Session | None = None
+
+
+class Roll:
+    def __init__(self, host: Host, installation: Installation) -> None:
+        self.history = History(host, installation)
+        self.sessions: dict[int, Session] = {}  # by pid
+        self.unclaimed: set[int] = set()  # new background chats, any of which may be one that we are starting
+        self.changed = Signal()
+        self._host = host
+        self._installation = installation
+        self._traces = Path(host.home.file(TRACES))
+        self._births: list[Birth] = []
+        self._watches = ExitStack()
+        self._open = False
+
+    async def open(self) -> None:
+        self._traces.mkdir(exist_ok=True)
+        past = await self.history.load()
+        self._open = True
+        for folder in (self._installation.sessions, self._traces):
+            self._watches.callback(watching.follow(folder, self.refresh))
+        self.refresh()
+        for id in past:
+            self._report(id)
+        self._sweep()
+
+    def close(self) -> None:
+        self._open = False
+        self._watches.close()
+        for session in self.sessions.values():
+            session.close(ended=False)
+        self.sessions.clear()
+
+    def holders(self, id: str) -> list[Session]:
+        """Two processes can hold one chat. The first of them takes its mail."""
+        found = (one for one in self.sessions.values() if one.id == id)
+        return sorted(found, key=lambda one: (one.automation, one.entry.started_at))
+
+    def refresh(self) -> None:
+        if not self._open:
+            return
+        entries = self._installation.entries()
+        for pid, session in list(self.sessions.items()):
+            entry = entries.get(str(pid), session.entry) or session.entry
+            if (entry.session_id, entry.proc_start) == (session.id, session.entry.proc_start):
+                session.entry = entry
+                session.read_traces()
+                session.update()
+            else:
+                self._end(session)
+        self.unclaimed = {pid for pid in self.unclaimed if entries.get(str(pid), False) is None}
+        for new in entries.values():
+            if new and new.pid not in self.sessions and not new.spare and new.is_running():
+                self._adopt(new)
+        self.changed.fire()
+
+    def _adopt(self, entry: Entry) -> None:
+        birth = next((one for one in self._births if one.job and entry.session_id.startswith(one.job)), None)
+        if not birth and entry.kind == "bg" and any(not one.job for one in self._births):
+            self.unclaimed.add(entry.pid)
+            return
+        session = Session(self._host, self._installation, entry, lambda one: self._report(one.id))
+        session.watch_exit(lambda: self._end(session))
+        self.sessions[entry.pid] = session
+        session.read_traces()
+        self.history.update(session.id, session.transcript)
+        session.title = self.history.title(session.id)
+        if birth and not birth.session:
+            birth.session = session
+            birth.claim(session)
+        session.update()
+
+    def _end(self, session: Session) -> None:
+        session.close(ended=True)
+        del self.sessions[session.entry.pid]
+        self.history.update(session.id, session.transcript)
+        self._report(session.id)
+        self._sweep()
+        self.changed.fire()
+
+    def _report(self, id: str) -> None:
+        if chat := self._chat(id):
+            self._host.report(chat)
+        else:
+            self._host.forget(id)
+
+    def _chat(self, id: str) -> Chat | None:
+        holders = self.holders(id)
+        if not holders or holders[0].automation:
+            # A headless run may carry on a person's chat, which stays theirs.
+            return self.history.chat(id) or (holders[0].chat() if holders else None)
+        chat = holders[0].chat()
+        if any(one.access != chat.access for one in holders if not one.automation):
+            return replace(chat, access=None)
+        return chat
+
+    def vanished(self, id: str, path: Path) -> None:
+        self.history.update(id, path)
+        self._report(id)
+
+    def _sweep(self) -> None:
+        in_use = {name for one in self.sessions.values() for name in (one.id, str(one.entry.pid))}
+        for trace in self._traces.glob("*"):
+            with suppress(OSError):
+                if trace.stem not in in_use and time.time() - trace.stat().st_mtime > _TRACE_KEPT_S:
+                    trace.unlink()
+
+    @contextmanager
+    def expecting(self, claim: Callable[[Session], object]) -> Iterator[Birth]:
+        self._births.append(birth := Birth(claim))
+        try:
+            yield birth
+        finally:
+            self._births.remove(birth)
+            self.refresh()

@@ -1,0 +1,259 @@
+"""One running Claude Code and the chat that it holds: its status, turns, mail and stopping.
+
+Status comes from Claude Code's own entry, since no hook fires after an interrupt or an error.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from device_agent.concurrency import Signal
+from device_agent.errors import PeerhailError
+from device_agent.harnesses import watching
+from device_agent.harnesses.base import Chat, Host, Line, Parcel
+from device_agent.harnesses.claude_code import envelope, history, transcripts
+from device_agent.harnesses.claude_code.delivery import SETTLE_S, Delivery
+from device_agent.harnesses.claude_code.hook import NAME, TRACES
+from device_agent.harnesses.claude_code.installation import Entry, Installation, access_of, is_automation
+from device_agent.model import Ability, Access, Status
+
+T = TypeVar("T")
+
+_PARCEL_MESSAGES = 8
+_STOP_S = 20.0
+_FILE_CLOCK_SLACK_S = 0.05
+_STATUS = {
+    None: Status.IDLE,
+    "idle": Status.IDLE,
+    "shell": Status.IDLE,  # the turn is over, and a background command runs on
+    "busy": Status.BUSY,
+    "waiting": Status.NEEDS_INPUT,
+}
+
+
+class _Trace(Struct):
+    session_id: str | None = None
+    transcript_path: str | None = None
+    mode: str | None = None
+
+
+class Session:
+    """`changed` is called whenever `chat` may give something new."""
+
+    def __init__(
+        self, host: Host, installation: Installation, entry: Entry, changed: Callable[["Session"], object]
+    ) -> None:
+        self.id = entry.session_id
+        self.entry = entry
+        self.automation = is_automation(entry.entrypoint)
+        self.transcript = installation.transcript(entry)
+        self.title: str | None = None  # for as long as Claude Code has given it none
+        self.mode: str | None = None
+        self.model: str | None = None
+        self.effort: str | None = None
+        self.hooked = False
+        self.in_turn = False
+        self.awaits_first_prompt = False
+        self.bound: Access | None = None  # the most that it was started with
+        self.last_reply: str | None = None
+        self.delivery: Delivery | None = None
+        self.closed = False
+        self._host = host
+        self._installation = installation
+        self._changed = changed
+        self._signal = Signal()
+        self._turn: str | None = None
+        self._turn_began = 0.0
+        self._reply: str | None = None
+        self._prompted_at = 0.0
+        self._mod_wrote = 0.0
+        self._postman: Line | None = None
+        self._stop_wanted = False
+        self._mod_trace = Path(host.home.file(TRACES, f"{self.id}.mod"))
+        self._hook_trace = Path(host.home.file(TRACES, f"{entry.pid}.hook"))
+        # A hook can answer an elicitation in the person's place.
+        self._prompts_person = entry.entrypoint == "cli" and not any(
+            installation.values("hooks", name, entry=entry) for name in ("Elicitation", "ElicitationResult")
+        )
+
+    @property
+    def access(self) -> Access | None:
+        return access_of(self.mode)
+
+    @property
+    def _resting(self) -> bool:
+        """An entry that is older than the turn says nothing about it."""
+        return (
+            _STATUS.get(self.entry.status) is Status.IDLE
+            and self.entry.status_updated_at / 1000 >= self._turn_began
+            and not self.awaits_first_prompt
+        )
+
+    def chat(self) -> Chat:
+        entry = self.entry
+        status = _STATUS.get(entry.status, Status.UNKNOWN)
+        can = (
+            {Ability.MESSAGE, Ability.MID_TURN, Ability.START, Ability.FORK}
+            if self.hooked
+            else {Ability.FORK}
+        )
+        return Chat(
+            id=self.id,
+            harness=NAME,
+            title=(entry.name_source != "derived" and entry.name)
+            or self.title
+            or entry.name
+            or history.UNTITLED,
+            status=Status.BUSY if self.in_turn and status is Status.IDLE else status,
+            last_activity=max(entry.status_updated_at, entry.started_at) / 1000,
+            folder=entry.cwd,
+            access=self.access,
+            can=frozenset(can | ({Ability.STOP} if self._mod_wrote else set())),
+            room=_PARCEL_MESSAGES if self.hooked and self._postman and not self.awaits_first_prompt else 0,
+            prompts_person=self._prompts_person,
+            automation=self.automation,
+            model=self.model,
+            effort=self.effort,
+            open_with=f"claude attach {entry.job_id}"
+            if entry.job_id
+            else history.resume_command(self.id, entry.cwd),
+        )
+
+    def read_traces(self) -> None:
+        if found := self._trace(self._hook_trace):
+            self.hooked = True
+            if found[0].session_id == self.id and found[0].transcript_path:
+                self.transcript = Path(found[0].transcript_path)
+        if (found := self._trace(self._mod_trace)) and found[1] != self._mod_wrote:
+            self.mode, self._mod_wrote = found[0].mode, found[1]
+
+    def _trace(self, path: Path) -> tuple[_Trace, float] | None:
+        """One that is older than the process was left by another."""
+        with suppress(OSError, ValueError, msgspec.DecodeError):
+            if (written := path.stat().st_mtime) > self.entry.started_at / 1000 - _FILE_CLOCK_SLACK_S:
+                return msgspec.json.decode(path.read_bytes(), type=_Trace), written
+        return None
+
+    def update(self) -> None:
+        if self.closed:
+            return
+        resting = self._resting
+        if self.delivery:
+            self.delivery.chat_is(idle=resting)
+        if not resting:
+            self.in_turn = True
+        elif not (self.delivery and self.delivery.admitted):  # mail must be counted into its turn first
+            self._end_turn()
+        self._changed(self)
+        self._signal.fire()
+
+    def _end_turn(self) -> None:
+        if self.in_turn:
+            self.last_reply, self._reply, self._turn = self._reply, None, None
+            self.in_turn = self._stop_wanted = False
+            if not self.automation:
+                self._host.turn_ended(self.id, self.last_reply)
+
+    async def until(self, look: Callable[[], T | None], timeout: float | None = None) -> T | None:
+        """None when the time is up, or the chat closes first."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._signal.until("", lambda: self.closed or look())
+        return None if self.closed else look()
+
+    async def settle(self) -> None:
+        """Waits until the mail that was let in is known to have arrived, or not."""
+        if (delivery := self.delivery) and delivery.admitted:
+            delivery.look()
+            await self.until(lambda: self.delivery is not delivery, SETTLE_S)
+
+    async def begin(self, turn: str | None, prompt: str) -> None:
+        """A prompt is about to enter. It may start the next turn with no rest in between."""
+        # The news that a sub-agent has finished carries on the work that started it.
+        if self._turn not in (None, turn) and not prompt.startswith("<task-notification"):
+            await self.settle()
+            if self.delivery and self.delivery.admitted:
+                self.delivery.conclude()
+            self._end_turn()
+        self._turn, self._turn_began, self.in_turn = turn, time.time(), True
+        self.last_reply = None
+        self.title = self.title or transcripts.title_of(prompt)
+        self.awaits_first_prompt = False
+        if self.entry.prompted_at > self._prompted_at and not prompt.startswith("<cross-session-message"):
+            self._prompted_at = self.entry.prompted_at
+            if not (envelope.is_first_message(prompt) or self.automation):
+                self._host.prompted(self.id)
+
+    def replied(self, reply: str | None) -> None:
+        self._reply, self._turn_began = reply, 0
+        if self.delivery and self.delivery.admitted:
+            self.delivery.answered = True
+
+    def post(self, parcel: Parcel) -> Delivery:
+        def refuses() -> bool:
+            return "refuse" in self._installation.values("crossSessionInbound", entry=self.entry)
+
+        def ended() -> None:
+            self.delivery = None
+            self.update()
+
+        delivery = self.delivery = Delivery(parcel, self.transcript, refuses, ended)
+        self.update()
+        return delivery
+
+    async def next_mail(self, line: Line) -> str:
+        if self._postman is not line:
+            self._postman = line
+            line.on_close(lambda: self._postman_left(line))
+            self.update()
+        delivery = await self._order(
+            lambda: self.delivery if self.delivery and not self.delivery.posted else None
+        )
+        delivery.posted = True
+        return delivery.text
+
+    def _postman_left(self, line: Line) -> None:
+        if self._postman is line:
+            self._postman = None
+            self.update()
+
+    async def next_stop(self) -> str:
+        await self._order(lambda: self._stop_wanted)
+        self._stop_wanted = False
+        return "stop"
+
+    async def _order(self, look: Callable[[], T | None]) -> T:
+        if not (found := await self.until(look)):
+            raise PeerhailError("not_found", "This process holds another chat now. Ask again.")
+        return found
+
+    async def stop(self) -> bool:
+        if not self.in_turn:
+            return False
+        turn, self._stop_wanted = self._turn, True
+        self._signal.fire()
+        over = await self.until(lambda: not self.in_turn or self._turn != turn, _STOP_S)
+        self._stop_wanted = False
+        if not (over or self.closed):
+            raise PeerhailError("timeout", "Claude Code did not end the turn. Press Esc in that chat.")
+        return True
+
+    def watch_exit(self, callback: Callable[[], object]) -> None:
+        self._unwatch = watching.on_exit(self.entry.pid, callback)
+
+    def close(self, *, ended: bool) -> None:
+        """Without `ended` the chat runs on, and only we are leaving."""
+        self.closed = True
+        self._unwatch()
+        if delivery := self.delivery:
+            delivery.look()
+            delivery.end(delivery.parcel.lost if delivery.admitted else delivery.parcel.returned)
+        if ended:
+            self._end_turn()
+        self._signal.fire()
