@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from functools import partial
 from typing import Self
 
@@ -50,7 +51,9 @@ class Wire:
 
     async def _refuse(self, line: bytes, error: ValidationError) -> None:
         """A request must not be left hanging. The pipe lets through whatever Python's parser takes."""
-        id = json.loads(line).get("id")
+        id = None
+        with suppress(ValueError, AttributeError, RecursionError):
+            id = json.loads(line).get("id")
         if isinstance(id, str | int):
             why = types.ErrorData(code=types.INVALID_REQUEST, message=error.errors()[0]["msg"])
             await self.send(SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=id, error=why)))
