@@ -48,6 +48,7 @@ async def listen(
     answers: bool = False,
     instance: str | None = None,
     last_taken: Sequence[str] = (),
+    last_texts: Sequence[str] = (),
     in_turn: bool = False,
 ) -> dict[str, object]:
     """Makes this connection a script chat, until it closes.
@@ -62,6 +63,7 @@ async def listen(
         shows_turns=answers,
         instance=instance,
         last_taken=last_taken,
+        last_texts=last_texts,
         in_turn=in_turn,
     )
     agent = call.agent

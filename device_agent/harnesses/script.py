@@ -50,6 +50,7 @@ class Arrival(Struct, frozen=True, kw_only=True):
     shows_turns: bool = False  # it acts only within those turns
     instance: str | None = None  # the same across reconnects of one run
     last_taken: Sequence[str] = ()  # the messages of the last parcel that this run was given
+    last_texts: Sequence[str] = ()  # their texts, for the transcript: its `taken` may have been lost
     in_turn: bool = False  # it is still working on them
 
 
@@ -241,6 +242,7 @@ class Scripts:
                 listener.give_back()
             case _Reply(text):
                 listener.reply(text)
+                await self._host.durable()  # the script keeps no copy once it is answered
         return None
 
     async def access(self, chat: Chat) -> Access | None:
@@ -260,7 +262,10 @@ class Scripts:
         listener = self._listeners.get(chat.id)
         instance = self._saved[chat.id].instance
         if listener and instance and listener.arrival.instance == instance:
-            return message in listener.arrival.last_taken
+            taken = listener.arrival.last_taken
+            if text := dict(zip(taken, listener.arrival.last_texts, strict=False)).get(message):
+                self._host.transcripts.begin(chat.id, text)
+            return message in taken
         return None
 
     async def stop(self, chat: Chat) -> bool:
