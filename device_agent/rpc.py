@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 # Longer than any call that does not wait by design.
 CALL_S = 120.0
 _START_S = 60.0
+# Far above any message, so that one that is too long is refused in its own terms.
+MAX_REQUEST_BYTES = 8 << 20
 
 
 def _unreachable(cause: str) -> PeerhailError:
@@ -48,7 +50,12 @@ class Connection:
         """Without `answer` it is a notification: the agent acts on it, in order, and says nothing."""
         request = {"jsonrpc": "2.0", "method": method, "params": params, **({"id": 1} if answer else {})}
         try:
-            self.socket.sendall(json.dumps(request, ensure_ascii=False).encode() + b"\n")
+            line = json.dumps(request, ensure_ascii=False).encode() + b"\n"
+            if len(line) > MAX_REQUEST_BYTES:
+                raise PeerhailError(
+                    "too_long", f"The text takes over {MAX_REQUEST_BYTES >> 20} MiB. Send less."
+                )
+            self.socket.sendall(line)
         except UnicodeEncodeError:
             raise PeerhailError("usage", "The text is not valid UTF-8.") from None
         except OSError:

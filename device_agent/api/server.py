@@ -17,11 +17,10 @@ from device_agent.api.methods import invoke
 from device_agent.api.origin import origin_of
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
+from device_agent.rpc import MAX_REQUEST_BYTES
 
 log = logging.getLogger(__name__)
 
-# Far above any message, so that one that is too long is refused in its own terms.
-_MAX_REQUEST_BYTES = 8 << 20
 _MAX_CALLS = 1024
 _JSON_RPC_ERROR = -32000
 
@@ -122,7 +121,7 @@ class Server:
         """The home's lock is ours, so a socket left there is dead."""
         self._path.unlink(missing_ok=True)
         self._server = await asyncio.start_unix_server(
-            self._connected, self._path, limit=_MAX_REQUEST_BYTES, backlog=1024
+            self._connected, self._path, limit=MAX_REQUEST_BYTES, backlog=1024
         )
         os.chmod(self._path, 0o600)
 
