@@ -5,6 +5,7 @@ Scripts and chats run it in loops, so a command imports and builds only what it 
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -18,6 +19,8 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(arguments: list[str] | None = None) -> int:
+    # What is imported lives to the end, and no collection, the one at exit included, need look at it.
+    gc.freeze()
     words = sys.argv[1:] if arguments is None else arguments
     screen.prepare()
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 
 from device_agent.cli import screen
@@ -29,7 +30,7 @@ class Run:
     @property
     def interactive(self) -> bool:
         """Whether a person is there to answer a question."""
-        return not self.as_json and sys.stdin.isatty() and sys.stderr.isatty()
+        return not self.as_json and os.isatty(0) and sys.stderr.isatty()
 
     def chosen(self, *names: str) -> dict[str, Any]:
         """These options, as keyword arguments for the client's method of the same words."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 # The help's headings, and under each the modules of cli/commands with the commands that they hold.
-_CONTENTS = {
+_CONTENTS: dict[str, dict[str, tuple[str, ...]]] = {
     "Chats": {
         "chats": ("chats", "read", "wait"),
         "messages": ("send", "messages"),

@@ -37,13 +37,13 @@ def text(argument: str) -> str:
     """`-` stands for stdin."""
     if argument != "-":
         return argument
-    if sys.stdin.isatty():
+    if os.isatty(0):
         screen.say("Type the text, and end it with Ctrl-D on a line of its own.")
     return _stdin()
 
 
 def secret(what: str) -> str:
-    if not sys.stdin.isatty():
+    if not os.isatty(0):
         return _stdin()
     import termios
     import tty

@@ -157,5 +157,7 @@ class AccountCalls(Pool):
 
 
 def _environ() -> dict[str, str]:
-    """JSON cannot carry a variable that is not text, and no harness is configured by one."""
-    return {name: value for name, value in os.environ.items() if (name + value).isprintable()}
+    """JSON carries only text, and one stray variable that is none must not fail the call."""
+    return {
+        name.decode(errors="replace"): value.decode(errors="replace") for name, value in os.environb.items()
+    }

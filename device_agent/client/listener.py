@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import select
 
 from device_agent.client.pool import is_outage, tries
 from device_agent.errors import PeerhailError
@@ -45,14 +46,18 @@ class Listener:
             "answers": answers,
             "instance": os.urandom(16).hex(),
         }
-        self._last_taken: list[str] = []
+        self._last_taken: dict[str, str] = {}  # texts, by id
         self._in_turn = False
         self._closed = False
         self._attach()
 
     def _attach(self) -> None:
         connection = Connection(self._home)
-        known = {"last_taken": self._last_taken, "in_turn": self._in_turn}
+        known = {
+            "last_taken": [*self._last_taken],
+            "last_texts": [*self._last_taken.values()],
+            "in_turn": self._in_turn,
+        }
         try:
             self.chat: results.Chat = connection.call("listen", self._arrival | known)["chat"]
         except BaseException:
@@ -88,7 +93,7 @@ class Listener:
         if self._in_turn:
             self.reply(None)
         messages: list[results.Message] = self._do("take", None, count=count)
-        self._last_taken = [message["id"] for message in messages]
+        self._last_taken = {message["id"]: message["text"] for message in messages}
         return messages
 
     def confirm(self) -> None:
@@ -98,7 +103,7 @@ class Listener:
 
     def give_back(self) -> None:
         """Says that nobody saw what `take` returned. It waits for the chat again."""
-        self._last_taken = []
+        self._last_taken = {}
         self._do("returned")
 
     def reply(self, text: str | None) -> None:
@@ -109,6 +114,17 @@ class Listener:
             )
         self._do("reply", text=text)
         self._in_turn = False
+
+    def wait_for(self, file: int) -> None:
+        """Until `file` can be read. If the agent restarts meanwhile, the chat is back as soon as it is."""
+        while True:
+            # The agent says nothing unasked, so all that can be read from it now is its end.
+            watch = select.poll()
+            for one in (file, self._connection.socket.fileno()):
+                watch.register(one, select.POLLIN)
+            if file in dict(watch.poll()):
+                return
+            self._reattach()
 
     def __iter__(self) -> Iterator[results.Message]:
         while True:

@@ -30,7 +30,8 @@ def _lock_holder(home: Home) -> str | None:
 def _ask_to_stop(home: Home) -> None:
     with closing(Connection(home)) as connection:
         connection.send("down", {})
-        if not select.select([connection.socket], [], [], _ANSWER_S)[0] and (pid := _lock_holder(home)):
+        (answer := select.poll()).register(connection.socket, select.POLLIN)
+        if not answer.poll(_ANSWER_S * 1000) and (pid := _lock_holder(home)):
             os.kill(int(pid), signal.SIGKILL)
         connection.receive()
         connection.receive()  # nothing more comes: this ends when the process does

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 
@@ -90,7 +91,7 @@ def recover(run: Run) -> None:
     if run.interactive:
         prompts.confirm(run, "Every other device of the account will be cut off, and must pair again.")
     code, signup = prompts.secret("the recovery code"), None
-    if options.signup and sys.stdin.isatty():
+    if options.signup and os.isatty(0):
         signup = prompts.secret("the broker's sign-up code")
     elif options.signup:
         code, signup = _from("recovery", code), _from("signup", code)

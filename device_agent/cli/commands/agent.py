@@ -34,6 +34,7 @@ def up(run: Run) -> None:
 
 def _in_foreground(run: Run) -> None:
     import signal
+    import termios
     import threading
 
     from device_agent import daemon
@@ -51,10 +52,18 @@ def _in_foreground(run: Run) -> None:
         if exit_code:
             os.kill(os.getpid(), signal.SIGTERM)
 
+    modes = termios.tcgetattr(0) if run.interactive else None
+
+    def conclude() -> int:
+        """Ctrl-C can end the agent while the set-up's prompt for a code has the echo off."""
+        if modes and set_up_thread.is_alive():
+            termios.tcsetattr(0, termios.TCSAFLUSH, modes)
+        return exit_code
+
     # The agent changes folder, and what it starts must find the same home.
     os.environ["PEERHAIL_HOME"] = run.client.home.path
-    ready = threading.Thread(target=set_up, daemon=True).start
-    daemon.run(run.client.home, ready, foreground=True, exit_code=lambda: exit_code)
+    set_up_thread = threading.Thread(target=set_up, daemon=True)
+    daemon.run(run.client.home, set_up_thread.start, foreground=True, exit_code=conclude)
 
 
 def _set_up(run: Run) -> None:

@@ -94,7 +94,7 @@ def _answer(run: Run, listener: Listener, message: Message) -> None:
             with suppress(BrokenPipeError), process.stdin:
                 process.stdin.write(message["text"].encode())
             listener.confirm()
-            reply = _output(process.stdout.fileno())
+            reply = _output(listener, process.stdout.fileno())
             status = process.wait()
         except BaseException:
             _end(process.pid)
@@ -106,9 +106,12 @@ def _answer(run: Run, listener: Listener, message: Message) -> None:
     listener.reply(reply)
 
 
-def _output(pipe: int) -> str:
+def _output(listener: Listener, pipe: int) -> str:
     kept, left_out = bytearray(), 0
-    while chunk := os.read(pipe, 1 << 16):
+    while True:
+        listener.wait_for(pipe)
+        if not (chunk := os.read(pipe, 1 << 16)):
+            break
         kept += chunk
         left_out += max(0, len(kept) - 2 * _REPLY_HALF_BYTES)
         del kept[_REPLY_HALF_BYTES:-_REPLY_HALF_BYTES]
