@@ -1,0 +1,182 @@
+"""Codex behind the `Harness` protocol."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from device_agent.errors import PeerhailError
+from device_agent.harnesses.base import Chat, Host, Launch, Line, Origin, Parcel
+from device_agent.harnesses.codex import callers, history
+from device_agent.harnesses.codex.access import Permissions, launch_settings
+from device_agent.harnesses.codex.installation import Installation
+from device_agent.harnesses.codex.live import Live, quietly
+from device_agent.harnesses.codex.mail import Mail
+from device_agent.harnesses.codex.server import Server
+from device_agent.harnesses.codex.threads import Started, Threads
+from device_agent.harnesses.codex.wire import CLIENT_ID_PREFIX, SERVER_NAME, Resumed, text_input
+from device_agent.model import Access, Status, Transcript, new_id
+
+_TURN_BEGINS_S = 30
+_TURN_ENDS_S = 10
+
+
+def _overrides(*, tools: bool) -> dict[str, object]:
+    return {} if tools else {f"mcp_servers.{SERVER_NAME}.enabled": False}
+
+
+class Codex:
+    def __init__(self, host: Host, codex: Installation) -> None:
+        self._threads = Threads(host, codex)
+        self._daemon = self._threads.daemon
+        self._mail = Mail(host)
+
+    async def open(self) -> None:
+        await self._threads.open()
+
+    async def close(self) -> None:
+        await self._threads.close()
+
+    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str | None:
+        if not (claim := callers.claim_of(origin, meta)):
+            return None
+        if claim.thread and claim.on_daemon:
+            if live := await self._threads.find(await self._daemon.awaited(), claim.thread):
+                await self._refresh(live)
+                return live.id
+        elif claim.thread:
+            await self._threads.outside.look()
+            holder = self._threads.outside.holders.get(claim.thread)
+            if holder and holder.pid == claim.pid and self._threads.knows(claim.thread):
+                self._threads.publish(claim.thread)
+                return claim.thread
+        raise PeerhailError(
+            "refused",
+            "This call comes from inside Codex, but not from one of its chats. Sub-agents, `codex exec` "
+            "runs and commands that outlive their chat cannot use peerhail. "
+            "Leave it to the chat, or run it in a terminal of your own.",
+        )
+
+    async def attend(self, line: Line, request: Mapping[str, Any]) -> object:
+        raise PeerhailError("unsupported", "Codex has no hooks that call the agent.")
+
+    @staticmethod
+    async def _refresh(live: Live) -> Permissions | None:
+        with suppress(PeerhailError):
+            async with live.attached():
+                return live.permissions
+        return None
+
+    async def access(self, chat: Chat) -> Access | None:
+        if live := self._threads.live.get(chat.id):
+            permissions = await self._refresh(live)
+        else:
+            permissions = self._threads.outside.permissions.get(chat.id)
+        return permissions.access if permissions else None
+
+    async def read(self, chat: Chat, turns: int) -> Transcript:
+        async with self._daemon.any_server() as server:
+            return await history.read(server, chat.id, turns)
+
+    async def deliver(self, chat: Chat, parcel: Parcel) -> None:
+        live = await quietly(self._awake(chat.id))
+        if live and (live.status is not Status.CLOSED or chat.id in self._threads.started):
+            await self._mail.deliver(live, parcel)
+        else:
+            parcel.returned()
+
+    async def _awake(self, id: str) -> Live | None:
+        """Loads a chat that peerhail started. Any other is the person's to resume."""
+        if not (started := self._threads.started.get(id)):
+            return self._threads.live.get(id)
+        server = await self._daemon.running()
+        if live := await self._threads.find(server, id):
+            return live
+        overrides = _overrides(tools=started.tools)
+        resumed = await server.call(
+            "thread/resume", Resumed, threadId=id, excludeTurns=True, config=overrides
+        )
+        return await self._adopted(server, resumed)
+
+    async def _adopted(self, server: Server, resumed: Resumed) -> Live:
+        if not (live := await self._threads.find(server, resumed.thread.id)):
+            raise PeerhailError("harness_failed", "Codex closed the chat at once. Run `peerhail doctor`.")
+        live.adopt(resumed)
+        return live
+
+    async def shows(self, chat: Chat, message: str) -> bool | None:
+        if not self._daemon.server and self._mail.may_be_pending(chat.id, message):
+            if chat.id not in self._threads.started:
+                return None  # a daemon that we cannot reach may still hold it
+            await self._daemon.running()
+        async with self._daemon.any_server() as server:
+            return await self._mail.shows(server, chat.id, self._threads.live.get(chat.id), message)
+
+    async def stop(self, chat: Chat) -> bool:
+        if not (live := self._threads.live.get(chat.id)):
+            return False
+        steps = live.steps
+        if stopped := await live.stop():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TURN_ENDS_S):
+                    await live.until(lambda: live.steps != steps)
+        return stopped
+
+    async def start(self, launch: Launch) -> str:
+        server = await self._daemon.running()
+        async with self._threads.births:
+            created = await self._create(server, launch)
+            self._threads.started[id := created.thread.id] = Started(launch.tools)
+            launch.born(id)
+        live = await self._adopted(server, created)
+        async with live.attached():
+            if launch.title:
+                await server.do("thread/name/set", threadId=id, name=launch.title)
+                self._threads.renamed(id, launch.title)
+            await server.do(
+                "turn/start",
+                threadId=id,
+                input=text_input(launch.prompt),
+                clientUserMessageId=CLIENT_ID_PREFIX + new_id(),
+            )
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TURN_BEGINS_S):
+                    await live.until(lambda: live.running or live.steps)
+        return id
+
+    @staticmethod
+    async def _create(server: Server, launch: Launch) -> Resumed:
+        effort = {"model_reasoning_effort": launch.effort} if launch.effort else {}
+        settings = {
+            "cwd": launch.folder,
+            "model": launch.model,
+            "config": _overrides(tools=launch.tools) | effort,
+            **launch_settings(launch.access),
+        }
+        if launch.fork_of:
+            created = await server.call(
+                "thread/fork", Resumed, threadId=launch.fork_of.id, excludeTurns=True, **settings
+            )
+        else:
+            created = await server.call("thread/start", Resumed, **settings)
+        given = Permissions.of(created).access
+        if launch.access and given.wider_than(launch.access):
+            await quietly(server.do("thread/delete", threadId=created.thread.id))
+            raise PeerhailError(
+                "access_ceiling",
+                f"Codex's managed settings would give the new chat more access ({given}) "
+                f"than it may have ({launch.access}), so it was not started.",
+            )
+        return created
+
+    async def update(self, chat: Chat, *, title: str | None = None, archived: bool | None = None) -> None:
+        async with self._daemon.any_server() as server:
+            if archived is False and chat.archived:
+                await server.do("thread/unarchive", threadId=chat.id)
+                self._threads.filed(chat.id, archived=False)
+            if title is not None:
+                await server.do("thread/name/set", threadId=chat.id, name=title)
+                self._threads.renamed(chat.id, title)
+            if archived and not chat.archived:
+                await server.do("thread/archive", threadId=chat.id)
+                self._threads.filed(chat.id, archived=True)

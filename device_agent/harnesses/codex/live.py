@@ -1,0 +1,289 @@
+"""One thread that is loaded in the daemon: its turns, its permissions and its terminal.
+
+Every client hears a thread's status. The rest goes to subscribers, and a thread with a subscriber is never
+unloaded. So we subscribe for the length of a turn or a hand-over, and no longer.
+"""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from device_agent.concurrency import Alarm, Background, Signal
+from device_agent.errors import PeerhailError
+from device_agent.harnesses.base import Host
+from device_agent.harnesses.codex import history, rollout
+from device_agent.harnesses.codex.access import Permissions
+from device_agent.harnesses.codex.server import Refusal, Server
+from device_agent.harnesses.codex.terminal import Terminal
+from device_agent.harnesses.codex.wire import Event, Item, Resumed, Thread, ThreadStatus, Turn
+from device_agent.harnesses.watching import on_change
+from device_agent.model import WIDEST, Access, Status
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+# `turn/completed` follows the status that ends a turn, unless we subscribed too late to be sent it.
+_COMPLETION_S = 0.25
+_LOG_SETTLES_S = 0.05
+
+
+class Live:
+    """`publish` is called after every change. `taken` is called with each prompt that enters the thread."""
+
+    def __init__(
+        self,
+        host: Host,
+        server: Server,
+        thread: Thread,
+        background: Background,
+        publish: Callable[[], object],
+    ) -> None:
+        self._host = host
+        self._background = background
+        self._publish = publish
+        self._changed = Signal()
+        self._subscription = asyncio.Lock()
+        self._subscribed = False
+        self._holds = 0
+        self._reply: str | None = None
+        self._turn_access: set[Access] = set()
+        self._log_watch: ExitStack | None = None
+        self._completion = Alarm(lambda: self._spawn(self._conclude()))
+        self._log_changed = Alarm(lambda: self._spawn(self.read_log()))
+        self.server = server
+        self.thread = thread
+        self.id = thread.id
+        self.terminal = Terminal(server, thread.id, self._touch)
+        self.permissions: Permissions | None = None
+        self.running = thread.status.active
+        self.gone = False
+        self.steps = 0  # counts prompts taken and turns ended
+        self.interrupted: deque[str] = deque(maxlen=8)
+        self.taken: Callable[[Item], object] = lambda _: None
+
+    @property
+    def status(self) -> Status:
+        if self.running:
+            return Status.NEEDS_INPUT if self.thread.status.active_flags else Status.BUSY
+        return Status.CLOSED if self.terminal.left else Status.IDLE
+
+    @property
+    def widest_access(self) -> Access | None:
+        """A turn can go on with permissions that the person has since narrowed."""
+        if not self.permissions:
+            return None
+        seen = {self.permissions.access, *self._turn_access}
+        return next((one for one in seen if not any(other.wider_than(one) for other in seen)), WIDEST)
+
+    async def until(self, look: Callable[[], object]) -> None:
+        """Also returns when the thread is gone."""
+        await self._changed.until("", lambda: self.gone or look())
+
+    def _touch(self) -> None:
+        if not self.gone:
+            self.terminal.rests(not self.running)
+            self._publish()
+        self._changed.fire()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._background.spawn(quietly(work))
+
+    async def open(self) -> None:
+        await self.terminal.find()
+        await self.read_log()
+        if self.running:
+            self._spawn(self._follow(from_its_start=False))
+
+    def close(self) -> None:
+        self.gone = True
+        self._completion.cancel()
+        self._log_changed.cancel()
+        self.terminal.close()
+        if self._log_watch:
+            self._log_watch.close()
+        self._changed.fire()
+
+    def hear(self, method: str, event: Event) -> None:
+        match method:
+            case "thread/status/changed" if event.status:
+                self._status_changed(event.status)
+            case "turn/started":
+                self._begin()
+            case "item/completed" if event.item:
+                self._item(event.item)
+            case "turn/completed" if event.turn:
+                self._completed(event.turn)
+            case "thread/settings/updated" if settings := event.thread_settings:
+                self._permit(Permissions.of(settings))
+                self.thread = replace(
+                    self.thread, cwd=settings.cwd, model=settings.model, reasoning_effort=settings.effort
+                )
+            case "thread/goal/cleared" | "thread/goal/updated":
+                self.terminal.resumed()
+            case _:
+                return
+        self._touch()
+
+    def _status_changed(self, status: ThreadStatus) -> None:
+        if status.active and self.running and not self.thread.status.active:
+            self.end_turn()  # the last one, whose end we were not sent
+        self.thread = replace(self.thread, status=status)
+        if status.active:
+            self._begin()
+        elif self.running:
+            self._completion.set(_COMPLETION_S)
+        else:
+            self._spawn(self._release())
+
+    def _begin(self) -> None:
+        if not self.running:
+            self.running = True
+            self.thread = replace(self.thread, updated_at=time.time())
+            if self._subscribed and self.permissions:
+                self._turn_access.add(self.permissions.access)
+            else:
+                self._spawn(self._follow(from_its_start=True))
+
+    def _item(self, item: Item) -> None:
+        if item.reply:
+            self._reply = item.reply
+        elif item.prompt is not None:
+            self.steps += 1
+            self._prompted(item)
+            self.taken(item)
+
+    def _prompted(self, item: Item) -> None:
+        if not self.thread.preview:
+            self.thread = replace(self.thread, preview=item.prompt or "")
+        if item.from_person:
+            self._host.prompted(self.id)
+
+    def _completed(self, turn: Turn) -> None:
+        if turn.status == "interrupted":
+            self.interrupted.append(turn.id)
+        self._reply = turn.reply or self._reply
+        self.end_turn()
+
+    def end_turn(self) -> None:
+        if self.running:
+            self._completion.cancel()
+            reply, self._reply, self.running = self._reply, None, False
+            self._turn_access.clear()
+            self.steps += 1
+            self.thread = replace(self.thread, updated_at=time.time())
+            self._host.turn_ended(self.id, reply)
+            self._spawn(self._release())
+
+    async def _follow(self, *, from_its_start: bool) -> None:
+        """The turn's first prompt may have come before we were subscribed."""
+        async with self.attached():
+            steps = self.steps
+            latest = await history.turns(self.server, self.id, 1) if from_its_start else []
+            if latest and latest[0].items and steps == self.steps:
+                first = latest[0].items[0]
+                if first.prompt and (latest[0].status == "inProgress" or not self.thread.status.active):
+                    self._prompted(first)
+                    self._touch()
+
+    async def _conclude(self) -> None:
+        steps, latest = self.steps, []
+        with suppress(PeerhailError):
+            latest = await history.turns(self.server, self.id, 1)
+        if self.gone or self.thread.status.active:
+            return
+        if steps != self.steps:
+            self._completion.set(_COMPLETION_S)
+            return
+        if latest:
+            self._completed(latest[0])
+        self.end_turn()
+        self._touch()
+
+    def _permit(self, permissions: Permissions) -> None:
+        self.permissions = permissions
+        if self.running:
+            self._turn_access.add(permissions.access)
+
+    async def read_log(self) -> None:
+        if not self._log_watch and self.thread.path and not self.gone:
+            with suppress(OSError), ExitStack() as watch:
+                watch.callback(on_change(Path(self.thread.path), self._logged))
+                self._log_watch = watch.pop_all()
+        permissions = await asyncio.to_thread(rollout.last_permissions, self.thread.path)
+        if permissions and not self._subscribed:
+            self._permit(permissions)
+            self._touch()
+
+    def _logged(self) -> None:
+        if not self._subscribed:
+            self._log_changed.set(_LOG_SETTLES_S)
+
+    def adopt(self, resumed: Resumed) -> None:
+        """Starting, forking and resuming all subscribe."""
+        self._subscribed = True
+        self._permit(Permissions.of(resumed))
+        self._touch()
+
+    @asynccontextmanager
+    async def attached(self) -> AsyncIterator[None]:
+        """Inside, `permissions` is what the daemon has at that instant."""
+        self._holds += 1
+        try:
+            async with self._subscription:
+                if self.gone:
+                    raise Refusal("thread/resume", "the chat was closed", 0)
+                if not self._subscribed:
+                    self.adopt(await self._resume())
+                    self.terminal.expect_own_resume()
+            yield
+        finally:
+            self._holds -= 1
+            self._spawn(self._release())
+
+    async def _resume(self) -> Resumed:
+        try:
+            return await self.server.call("thread/resume", Resumed, threadId=self.id, excludeTurns=True)
+        except Refusal:
+            if self.thread.preview:
+                raise
+        # Only a stored thread can be resumed, and one is stored at its first prompt. Filing it where it
+        # already is stores it too, and it stays out of Codex's lists.
+        await self.server.do("thread/section/move", threadId=self.id, sectionId=None)
+        return await self.server.call("thread/resume", Resumed, threadId=self.id, excludeTurns=True)
+
+    async def _release(self) -> None:
+        async with self._subscription:
+            if not self._subscribed or self._holds or self.running or self.thread.status.active or self.gone:
+                return
+            self._subscribed = False
+            await self.server.do("thread/unsubscribe", threadId=self.id)
+        await self.read_log()
+
+    async def stop(self) -> bool:
+        if not self.running:
+            return False
+        async with self.attached():
+            for turn in await history.turns(self.server, self.id, 1, "notLoaded"):
+                if turn.status == "inProgress":
+                    with suppress(Refusal):  # it ended by itself just now
+                        await self.server.do("turn/interrupt", threadId=self.id, turnId=turn.id)
+            # An interrupt leaves the turn's commands running.
+            await self.server.do("thread/backgroundTerminals/clean", threadId=self.id)
+        return True
+
+
+async def quietly(work: Coroutine[Any, Any, T]) -> T | None:
+    """For work that nobody waits for, on a thread or a daemon that can go away at any time."""
+    try:
+        return await work
+    except PeerhailError as error:
+        log.info("%s", error)
+        return None

@@ -1,0 +1,70 @@
+"""Chats that run outside the daemon, as with `codex --no-daemon`. Codex reports those as not loaded."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from device_agent.concurrency import Alarm, Background
+from device_agent.harnesses.codex import programs, rollout
+from device_agent.harnesses.codex.access import Permissions
+from device_agent.harnesses.codex.folders import FolderWatch
+from device_agent.harnesses.codex.installation import Installation
+from device_agent.harnesses.watching import Cancel, on_exit
+
+# A look goes through the machine's processes, and changes come in bursts.
+_SETTLE_S = 0.3
+
+
+class Outside:
+    """`changed` is awaited for a chat that was opened, first prompted or closed."""
+
+    def __init__(
+        self, codex: Installation, background: Background, changed: Callable[[str], Awaitable[None]]
+    ) -> None:
+        self._codex = codex
+        self._changed = changed
+        self._looking = asyncio.Lock()
+        self._due = Alarm(lambda: background.spawn(self.look()))
+        self._watches: dict[str, FolderWatch] = {}
+        self._exits: dict[int, Cancel] = {}
+        self.holders: dict[str, programs.Holder] = {}
+        self.permissions: dict[str, Permissions | None] = {}
+
+    async def open(self) -> None:
+        self._watches["locks"] = FolderWatch(self._codex.locks, self._stir)
+        self.holders = await self._scan()
+
+    def _stir(self) -> None:
+        self._due.set(_SETTLE_S)
+
+    async def look(self) -> None:
+        async with self._looking:
+            before, self.holders = self.holders, await self._scan()
+            for chat in before.keys() | self.holders.keys():
+                if before.get(chat) != self.holders.get(chat):
+                    await self._changed(chat)
+
+    async def _scan(self) -> dict[str, programs.Holder]:
+        holders = await asyncio.to_thread(programs.holders, self._codex.locks)
+        self.permissions = {
+            chat: await asyncio.to_thread(rollout.last_permissions, holder.log)
+            for chat, holder in holders.items()
+        }
+        pids = {holder.pid for holder in holders.values()}
+        for pid in self._exits.keys() - pids:
+            self._exits.pop(pid)()
+        for pid in pids - self._exits.keys():
+            self._exits[pid] = on_exit(pid, self._stir)
+        # A first prompt changes nothing among the locks, but it does write to Codex's index.
+        if all(holder.log for holder in holders.values()):
+            if watch := self._watches.pop("index", None):
+                watch.close()
+        elif "index" not in self._watches:
+            self._watches["index"] = FolderWatch(self._codex.home, self._stir)
+        return holders
+
+    def close(self) -> None:
+        self._due.cancel()
+        for watch in self._watches.values():
+            watch.close()
+        for cancel in self._exits.values():
+            cancel()

@@ -1,0 +1,82 @@
+"""Codex's running processes: which terminal shows a thread, and which threads run outside the daemon."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+from msgspec import Struct
+
+from device_agent.harnesses.codex.installation import NAME
+from device_agent.harnesses.codex.server import Server
+from device_agent.harnesses.codex.wire import Page, Record
+
+_TERMINAL_SERVER = "codex_tui"
+_ID_LENGTH = 36
+
+
+def is_codex(process: psutil.Process) -> bool:
+    """Release archives name the program after its platform, and people run it under that name."""
+    return process.name().startswith((f"{NAME}-aarch64", f"{NAME}-x86_64")) or process.name() == NAME
+
+
+def is_daemon(process: psutil.Process) -> bool:
+    arguments = process.cmdline()
+    return "app-server" in arguments and "unix://" in arguments
+
+
+def _running() -> Iterator[psutil.Process]:
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            if is_codex(process := psutil.Process(pid)):
+                yield process
+
+
+class _McpServer(Record, frozen=True):
+    http_origin: str | None = None
+
+
+async def terminal_port(server: Server, thread: str) -> int | None:
+    """A terminal serves tools to its threads from a port of its own. Nothing else ties the two together."""
+    page = await server.call(
+        "mcpServerStatus/list",
+        Page[_McpServer],
+        threadId=thread,
+        serverName=_TERMINAL_SERVER,
+        detail="toolsAndAuthOnly",
+    )
+    return next((urlsplit(one.http_origin).port for one in page.data if one.http_origin), None)
+
+
+async def listener(port: int) -> int | None:
+    def look() -> int | None:
+        for process in _running():
+            with suppress(psutil.Error):
+                for connection in process.net_connections("tcp"):
+                    if connection.status == psutil.CONN_LISTEN and connection.laddr[1:2] == (port,):
+                        return process.pid
+        return None
+
+    return await asyncio.to_thread(look)
+
+
+class Holder(Struct, frozen=True):
+    pid: int
+    log: str | None  # the thread's; there is none before its first prompt
+
+
+def holders(locks: Path) -> dict[str, Holder]:
+    """By thread, the processes other than the daemon that run one."""
+    found = {}
+    for process in _running():
+        with suppress(psutil.Error):
+            if is_daemon(process) or process.cmdline()[1:2] in (["exec"], ["e"], ["review"]):
+                continue
+            files = [Path(file.path) for file in process.open_files()]
+            logs = {file.stem[-_ID_LENGTH:]: str(file) for file in files if file.suffix == ".jsonl"}
+            for file in files:
+                if file.parent == locks and len(file.stem) == _ID_LENGTH:
+                    found[file.stem] = Holder(process.pid, logs.get(file.stem))
+    return found

@@ -1,0 +1,83 @@
+"""The permissions that Codex last wrote into a thread's log.
+
+The daemon tells them only to a subscriber, and a subscriber keeps a thread loaded. So this is how we know
+them for an idle chat, and for one that runs outside the daemon.
+"""
+
+import mmap
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from device_agent.harnesses.codex.access import NO_SANDBOX, READ_ONLY, WORKSPACE, Permissions
+from device_agent.harnesses.codex.wire import Policy
+
+# They are written at the start of each turn and at each change, so this has to span one turn's output.
+_SEARCHED_BYTES = 32 << 20
+_MARK = b'"approval_policy":'
+_ROOT = {"type": "special", "value": {"kind": "root"}}
+
+
+class _Rule(Struct):
+    path: Any
+    access: str
+
+
+class _Files(Struct):
+    type: str
+    entries: list[_Rule] = []
+
+
+class _Profile(Struct):
+    type: str
+    file_system: _Files | None = None
+
+    @property
+    def sandbox(self) -> str:
+        if self.type != "managed" or not self.file_system or self.file_system.type != "restricted":
+            return NO_SANDBOX
+        writable = [rule.path for rule in self.file_system.entries if rule.access == "write"]
+        return NO_SANDBOX if _ROOT in writable else WORKSPACE if writable else READ_ONLY
+
+
+class _Settings(Struct):
+    approval_policy: Policy
+    permission_profile: _Profile
+    approvals_reviewer: str = "user"
+
+
+class _Context(Struct, tag="turn_context"):
+    payload: _Settings
+
+
+class _Applied(Struct, tag="thread_settings_applied"):
+    thread_settings: _Settings
+
+
+class _Event(Struct, tag="event_msg"):
+    payload: _Applied
+
+
+_LINE = msgspec.json.Decoder(_Context | _Event)
+
+
+def last_permissions(path: str | None) -> Permissions | None:
+    if not path:
+        return None
+    with (
+        suppress(OSError, ValueError),  # not written yet, or empty
+        open(path, "rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log,
+    ):
+        floor, end = max(0, len(log) - _SEARCHED_BYTES), len(log)
+        while (mark := log.rfind(_MARK, floor, end)) >= 0:
+            end = max(floor, log.rfind(b"\n", floor, mark))
+            with suppress(msgspec.DecodeError):  # half written, or some tool's output
+                payload = _LINE.decode(log[end : log.find(b"\n", mark)]).payload
+                found = payload.thread_settings if isinstance(payload, _Applied) else payload
+                return Permissions(
+                    found.permission_profile.sandbox, found.approval_policy, found.approvals_reviewer
+                )
+    return None
