@@ -230,11 +230,12 @@ async def recover(
 async def admin_token(call: Call, revoke: bool = False) -> dict[str, object]:
     agent = call.agent
     token = await agent.account.admin_token(revoke=revoke)
-    origin = public_endpoint(agent).url
+    origin, account = public_endpoint(agent).url, agent.membership.require().account
     return {
         "token": token,
-        "url": f"{origin}/v1/accounts/{agent.membership.require().account}/status",
-        "page": f"{origin}/status",
+        "url": f"{origin}/v1/accounts/{account}/status",
+        # Browsers send what follows the # to no server.
+        "page": f"{origin}/status" + (f"#account={account}&token={token}" if token else ""),
     }
 
 

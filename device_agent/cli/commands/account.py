@@ -124,5 +124,5 @@ def _show_token(token: AdminToken) -> None:
     screen.out(token["token"])
     screen.say(
         f"It replaces any earlier token. Send it as `Authorization: Bearer TOKEN` to\n  {token['url']}\n"
-        f"or enter it at\n  {token['page']}"
+        f"or open the live page with this link, which holds the token:\n  {token['page']}"
     )
