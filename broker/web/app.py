@@ -15,6 +15,7 @@ from broker.protocol.version import __version__
 from broker.relay.replica import Replica
 from broker.store import access
 from broker.web import models, status
+from broker.web.page import page_routes
 
 _bearer = HTTPBearer(auto_error=False, description="An account's admin token, or the operator's token.")
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
@@ -118,4 +119,5 @@ def create_app(replica: Replica, operator_token: str | None) -> FastAPI:
         """For the operator: this replica's metrics, in Prometheus's format."""
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
+    app.include_router(page_routes())
     return app
