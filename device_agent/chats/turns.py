@@ -30,6 +30,7 @@ class Turns:
         self._clock = clock
         self._usage = usage
         self._inbox = inbox
+        self._prompted: set[str] = set()  # in this run of the agent, and not ended since
         self.changed = Signal()  # by chat: a turn has ended
 
     def _change(self, chat: str, **changes: object) -> None:
@@ -45,6 +46,7 @@ class Turns:
 
     def prompted(self, chat: str, hops: int = 0) -> None:
         """By the person, or with a started chat's first message."""
+        self._prompted.add(chat)
         self._change(chat, running=True, driven=True, hops=hops, hops_at=self._clock())
 
     def took(self, chat: Chat, hops: int | None) -> None:
@@ -62,12 +64,14 @@ class Turns:
     def observe(self, chat: Chat, *, first: bool) -> None:
         """Notes a turn that began, and one that ended while the agent was down."""
         running = self._shelf.get(chat.id, _UNSEEN).running
+        first = first and chat.id not in self._prompted  # a started chat may be idle before its turn begins
         if chat.status is Status.BUSY and not running:
             self._change(chat.id, running=True)
         elif running and chat.status in ((Status.IDLE, Status.CLOSED) if first else (Status.CLOSED,)):
             self._close(chat)
 
     def _close(self, chat: Chat) -> None:
+        self._prompted.discard(chat.id)
         self._change(chat.id, ended=self.ended_count(chat.id) + 1, running=False, driven=False)
         if chat.shows_turns:
             self._usage.end_turn(chat.id)
