@@ -48,9 +48,12 @@ def _console(agent: Agent) -> "Console":
 
 
 @method(Who.PERSON)
-async def console(call: Call) -> dict[str, object]:
-    """The address holds the key. Both stay the same until the agent stops."""
-    return {"url": _console(call.agent).door.url}
+async def console(call: Call, one_use: bool = False) -> dict[str, object]:
+    """The address holds the key. Both stay the same until the agent stops.
+
+    One for `one_use` opens one page, and is for a browser's command line, which other users can read.
+    """
+    return {"url": _console(call.agent).door.url(one_use=one_use)}
 
 
 @method(Who.PERSON)

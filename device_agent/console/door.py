@@ -1,6 +1,7 @@
 """What an HTTP request to the console gets: one of the page's fixed files, the socket, or nothing."""
 
 import secrets
+import time
 from http import HTTPStatus
 from importlib.resources import files
 from pathlib import PurePath
@@ -13,14 +14,22 @@ SOCKET_PATH = "/socket"
 # The page offers this one and the key, which keeps the key out of every address.
 PROTOCOL = "peerhail"
 
+# Long enough for a browser to start.
+_ONE_USE_S = 120
+
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+def _new_key() -> str:
+    return f"peerhail-console-{secrets.token_hex(24)}"
 
 
 class Door:
     def __init__(self, port: int) -> None:
         self._host = f"127.0.0.1:{port}"
         self._origin = f"http://{self._host}"
-        self._key = f"peerhail-console-{secrets.token_hex(24)}"
+        self.key = _new_key()
+        self._one_use: dict[str, float] = {}  # with the time at which each lapses
         self._files = {
             f"/{file.name}": (kind, file.read_bytes())
             for file in files(__package__).joinpath("page").iterdir()
@@ -28,10 +37,16 @@ class Door:
         }
         self._files["/"] = self._files.pop("/index.html")
 
-    @property
-    def url(self) -> str:
+    def url(self, *, one_use: bool) -> str:
         """A browser never sends the fragment to a server."""
-        return f"{self._origin}/#{self._key}"
+        key = self.key
+        if one_use:
+            self._forget_lapsed()
+            self._one_use[key := _new_key()] = time.monotonic() + _ONE_USE_S
+        return f"{self._origin}/#{key}"
+
+    def _forget_lapsed(self) -> None:
+        self._one_use = {key: until for key, until in self._one_use.items() if until > time.monotonic()}
 
     def answer(self, request: Request) -> Response | None:
         """None lets the request through to the socket."""
@@ -40,14 +55,19 @@ class Door:
         if headers.get_all("Host") != [self._host] or origins not in ([], [self._origin]):
             return self._response(HTTPStatus.FORBIDDEN)
         if request.path == SOCKET_PATH:
-            return None if origins and self._has_key(headers) else self._response(HTTPStatus.FORBIDDEN)
+            return None if origins and self._takes_key(headers) else self._response(HTTPStatus.FORBIDDEN)
         if file := self._files.get(request.path):
             return self._response(HTTPStatus.OK, *file)
         return self._response(HTTPStatus.NOT_FOUND)
 
-    def _has_key(self, headers: Headers) -> bool:
+    def _takes_key(self, headers: Headers) -> bool:
         offered = ",".join(headers.get_all("Sec-WebSocket-Protocol")).replace(" ", "")
-        return offered.isascii() and secrets.compare_digest(offered, f"{PROTOCOL},{self._key}")
+        self._forget_lapsed()
+        for key in (self.key, *self._one_use):
+            if offered.isascii() and secrets.compare_digest(offered, f"{PROTOCOL},{key}"):
+                self._one_use.pop(key, None)
+                return True
+        return False
 
     def _response(self, status: HTTPStatus, kind: str = "text/plain", body: bytes = b"") -> Response:
         policy = (

@@ -8,18 +8,22 @@ from typing import Literal
 
 import msgspec
 
+from device_agent.chats import labels
 from device_agent.model import Value
 
 Kind = Literal["chat", "person", "friend", "orchestrator", "peerhail"]
 
 _NAME = r'"(?:[^"\\\n]|\\.)*"'
+_CUT = r"\[[\d,]+ characters left out\]\n"  # as `text.clip` marks it
 _BLOCK = re.compile(
     r'^<peerhail-message id="(?P<id>[0-9a-f]+)"(?: parcel="[0-9a-f]+")?>\n'
-    r"(?P<heading>(?:(?!>|</peerhail-message>$).+\n)+)"
+    rf"(?P<heading>(?:(?!>|{_CUT}|</peerhail-message>$).+\n)+)"
     r"(?P<quote>(?:>.*(?:\n|\Z))*)"
     r"(?:</peerhail-message>$)?",  # a read may have cut or masked the end away
     re.MULTILINE,
 )
+# What follows a read's cut. The cut may have hidden another label, so nothing shows whose words these are.
+_TAIL = re.compile(rf"(?P<cut>{_CUT}.*\n)(?P<quote>(?:>.*\n)*)</peerhail-message>")
 _DEVICE = rf"(?: on device (?P<device>{_NAME}))?"
 _HEADINGS: dict[Kind, re.Pattern[str]] = {
     "chat": re.compile(rf"From chat (?P<name>{_NAME}){_DEVICE}"),
@@ -42,20 +46,35 @@ class Part(Value, frozen=True):
     text: str
     sender: Sender | None = None
     id: str | None = None
+    cut: bool = False  # the end of some message, whose beginning was left out
 
 
 def split(prompt: str) -> list[Part]:
     parts, at = [], 0
     for block in _BLOCK.finditer(prompt):
         if message := _message(block):
-            parts += [Part(prompt[at : block.start()].strip("\n")), message]
+            parts += [_between(prompt[at : block.start()]), message]
             at = block.end()
-    parts.append(Part(prompt[at:].strip("\n")))
+    parts.append(_between(prompt[at:]))
     return [part for part in parts if part.sender or part.text.strip()]
 
 
+def _between(text: str) -> Part:
+    text = text.strip("\n")
+    if tail := _TAIL.fullmatch(text):
+        return Part((tail["cut"] + _unquoted(tail["quote"])).rstrip("\n"), cut=True)
+    return Part(text)
+
+
+def _unquoted(quote: str) -> str:
+    """As it was written: a page has no use for defused tags."""
+    text = "\n".join(line[2:] for line in quote.removesuffix("\n").split("\n"))
+    first, *rest = text.split("&lt;")
+    return first + "".join(("<" if labels.defused(f"<{one}")[0] == "&" else "&lt;") + one for one in rest)
+
+
 def _message(block: re.Match[str]) -> Part | None:
-    text = "\n".join(line[2:] for line in block["quote"].removesuffix("\n").split("\n"))
+    text = _unquoted(block["quote"])
     for kind, pattern in _HEADINGS.items():
         if found := pattern.match(block["heading"]):
             try:

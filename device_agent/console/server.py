@@ -59,8 +59,9 @@ class Page:
         self._changed.update(topics)
         self._news.set()
 
-    async def serve(self) -> None:
+    async def serve(self, key: str) -> None:
         with suppress(ConnectionClosed, msgspec.DecodeError, RecursionError):
+            await self._send({"key": key})
             await first(self._take_calls(), self._tell_changes())
 
     async def _tell_changes(self) -> None:
@@ -159,6 +160,6 @@ class Console:
     async def _attend(self, connection: ServerConnection) -> None:
         self._pages.add(page := Page(self._agent, connection))
         try:
-            await page.serve()
+            await page.serve(self.door.key)
         finally:
             self._pages.remove(page)

@@ -28,7 +28,8 @@ export function connect(onLink, onChange) {
     onLink("up");
   };
   own.onmessage = ({ data }) => {
-    const { changed, id, result, error } = JSON.parse(data);
+    const { key: lasting, changed, id, result, error } = JSON.parse(data);
+    if (lasting) return sessionStorage.setItem("key", lasting); // the offered one may have been for one use
     if (changed) return onChange(changed);
     const { resolve, reject } = open.get(id);
     open.delete(id);

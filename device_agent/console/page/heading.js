@@ -34,9 +34,12 @@ function renaming(open) {
     note(open, { renaming: false, error: null });
     leave();
   };
+  const onkeydown = (event) => {
+    if (event.key === "Escape") cancel();
+  };
   return h(
     "form",
-    { onsubmit, onkeydown: (event) => event.key === "Escape" && cancel() },
+    { onsubmit, onkeydown },
     h("input", { id: "title", name: "title", "aria-label": "Title", required: true, autocomplete: "off" }),
     h("button.primary", {}, "Save"),
     h("button", { type: "button", onclick: cancel }, "Cancel"),
@@ -51,6 +54,7 @@ function actions(open) {
   const rename = () => {
     note(open, { renaming: true });
     byId("title").value = chat.title;
+    byId("title").focus();
     byId("title").select();
   };
   const stoppable = chat.can.includes("stop") && ["busy", "needs-input"].includes(chat.status);

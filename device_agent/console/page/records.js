@@ -31,13 +31,14 @@ function runs(rows) {
   return found;
 }
 
-function act({ at, name: what, actor, target, refusal, detail, times }) {
+function act({ at, name: what, actor, chat, target, target_chat, refusal, detail, times }) {
+  const party = (id, words) => (id && id === state.open?.view?.id ? "this chat" : name(words));
   return h(
     "li",
     { "data-key": `${at} ${what}` },
     h("span", {}, what, times > 1 && h("span.hint", {}, ` ×${times}`)),
     time(at),
-    h("p", {}, actor === "person" ? "you" : name(actor), target && [" → ", name(target)]),
+    h("p", {}, !chat && actor === "person" ? "you" : party(chat, actor), target && [" → ", party(target_chat, target)]),
     refusal && h("p.refusal", {}, "Refused: ", withCode(detail ?? refusal)),
   );
 }

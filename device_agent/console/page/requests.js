@@ -17,9 +17,9 @@ const KINDS = {
   fork: { ...APPROVE, title: "Fork a chat", verb: "wants to fork itself in" },
   update: { ...APPROVE, title: "Update a chat", verb: "wants to change" },
   task: { ...APPROVE, title: "Send a task", verb: "wants to send a task to" },
-  permission: { title: "Permission", verb: "needs your permission for", yes: "Allow", no: "Deny" },
+  permission: { title: "Permission", verb: "needs your permission in", plain: true, yes: "Allow", no: "Deny" },
   take: { title: "Held message", verb: "wrote to", yes: "Deliver", no: "Refuse" },
-  run: { title: "Friend's task", verb: "asks you to run this in", yes: "Run", no: "Decline" },
+  run: { title: "Friend's task", verb: "asks you to run this in", plain: true, yes: "Run", no: "Decline" },
   result: { title: "Task result", verb: "has a result for", yes: "Send result", no: "Withhold" },
 };
 
@@ -109,7 +109,7 @@ function approval({ id, action, chat, target, text, details, asked_at }) {
   return card(
     id,
     { ...kind, at: asked_at, onYes, onNo: () => answer(id, "deny") },
-    h("p", {}, party(chat), ` ${kind.verb} `, party(target)),
+    h("p", {}, party(chat), ` ${kind.verb} `, kind.plain ? target : party(target)),
     quote(text),
     details && h("p.hint.text", {}, exact(details)),
     action === "run" && terms(id),

@@ -29,8 +29,8 @@ function bubble(key, kind, heading, text, record) {
   );
 }
 
-function message({ id, sender, text }, record) {
-  const heading = sender ? label(sender) : h("span.label", {}, "Prompt");
+function message({ id, sender, text, cut }, record) {
+  const heading = sender ? label(sender) : h("span.label", {}, cut ? "The end of a message" : "Prompt");
   return bubble(id ?? text.slice(0, 80), sender?.kind, heading, text, record);
 }
 
@@ -100,16 +100,25 @@ function content(open) {
     : empty("No chats yet", "Run `peerhail connect claude` or `peerhail connect codex`, and its chats appear.");
 }
 
+const thread = byId("thread");
 let drawn = null;
+let height = 0;
 
-export function drawThread() {
-  const thread = byId("thread");
-  const atEnd = thread.scrollHeight - thread.scrollTop - thread.clientHeight < NEAR_END_PX;
-  show(thread, h("div", { "data-key": state.open?.key }, content(state.open)));
-  if (atEnd || drawn !== state.open) scrollToEnd();
-  drawn = thread.clientHeight ? state.open : null;
-}
+const wasAtEnd = () => thread.scrollHeight - thread.scrollTop - height < NEAR_END_PX;
 
 export function scrollToEnd() {
-  byId("thread").scrollTop = byId("thread").scrollHeight;
+  thread.scrollTop = thread.scrollHeight;
 }
+
+export function drawThread() {
+  const follows = wasAtEnd() || drawn !== state.open;
+  show(thread, h("div", { "data-key": state.open?.key }, content(state.open)));
+  if (follows) scrollToEnd();
+  drawn = state.open;
+}
+
+// The box below grows with its draft, and in a narrow window the whole pane comes and goes.
+new ResizeObserver(() => {
+  if (!height || wasAtEnd()) scrollToEnd();
+  height = thread.clientHeight;
+}).observe(thread);
