@@ -140,9 +140,9 @@ class AccountCalls(Pool):
         changes: results.Changes = self._call("disconnect", harness=harness)
         return changes
 
-    def console(self) -> str:
-        """The address of the local web page. It holds the page's key."""
-        url: str = self._call("console")["url"]
+    def console(self, *, one_use: bool = False) -> str:
+        """The address of the local web page. It holds the page's key, which with `one_use` works once."""
+        url: str = self._call("console", one_use=one_use)["url"]
         return url
 
     def doctor(self) -> list[results.Check]:

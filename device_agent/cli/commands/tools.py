@@ -62,7 +62,7 @@ def console(run: Run) -> None:
     if not (run.as_json or run.options.no_open):
         import webbrowser
 
-        if not webbrowser.open(url):
+        if not webbrowser.open(run.client.console(one_use=True)):  # other users can read a command line
             screen.say("No browser was found. Open that address in one on this machine.")
 
 
