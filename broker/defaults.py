@@ -72,6 +72,9 @@ STRANGER_FREE_BYTES = 16 << 10
 STRANGER_MAX_BYTES = 2 * MIB
 STRANGER_POOL_BYTES = 128 * MIB
 
+# An HTTP request, with the headers that proxies add. No route takes a body.
+MAX_REQUEST_BYTES = 64 << 10
+
 # An inviter answers without asking anyone.
 KNOCK_S = 10.0
 

@@ -34,18 +34,27 @@ _LINGER_S = 0.05
 
 
 class _Http(HttpToolsProtocol):
-    """uvicorn would wait for ever for a request that never ends."""
+    """uvicorn would wait for ever for a request that never ends, and keep all of it."""
 
     def __init__(self, timeout_s: float, **options: Any) -> None:
         super().__init__(**options)
         self._timeout_s = timeout_s
         self._overdue: asyncio.TimerHandle | None = None
+        self._unanswered_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._allow(self._timeout_s)
 
+    def data_received(self, data: bytes) -> None:
+        self._unanswered_bytes += len(data)
+        if self._unanswered_bytes > defaults.MAX_REQUEST_BYTES:
+            self.send_400_response("The request is too large.")
+        else:
+            super().data_received(data)
+
     def on_response_complete(self) -> None:
+        self._unanswered_bytes = 0
         self._allow(self._timeout_s)
         super().on_response_complete()
 

@@ -72,8 +72,6 @@ class Replica:
                 if str(error) != str(self.trouble) and self._hub_was_up:
                     logs.warning("redis unavailable", reason=str(error))
                 self.trouble = error
-            except TimeoutError:
-                self.trouble = Unavailable("Redis does not answer")
             except Exception:
                 logs.bug("redis contact failed")
             # The private Redis is starting, and `up` is waiting for it.
@@ -108,10 +106,9 @@ class Replica:
             await replicas.report(hub.store, own)
 
     async def _serve(self, hub: Hub) -> None:
-        async with asyncio.timeout(defaults.REDIS_TIMEOUT_S):
-            await hub.listen()
-            await self._check_secret(hub)
-            await self.report(hub)
+        await hub.store.in_time(hub.listen())
+        await hub.store.in_time(self._check_secret(hub))
+        await hub.store.in_time(self.report(hub))
         self._hub, self.trouble, self._hub_was_up = hub, None, True
         self.ready.set()
         logs.info("redis ready", replica=hub.id, store=hub.store.identity[:8].hex())
@@ -137,23 +134,22 @@ class Replica:
     async def _watch(self, hub: Hub) -> None:
         mourned: set[str] = set()
         reported_at = time.monotonic()
-        reason = "Redis does not answer"
+        reason = "the watch on Redis ended"
         try:
             while True:
                 await asyncio.sleep(defaults.PULSE_S)
                 await hub.store.pulse()
-                async with asyncio.timeout(defaults.REDIS_TIMEOUT_S):
-                    _, dead = await replicas.census(hub.store)
-                    if any(replica.id not in mourned for replica in dead):
-                        for account in hub.accounts.values():
-                            account.check_elsewhere()
-                    mourned = {replica.id for replica in dead}
-                    if time.monotonic() - reported_at >= defaults.REPORT_S:
-                        reported_at = time.monotonic()
-                        replicas.forget_old(hub.store, dead)
-                        await self.report(hub)
-        except (StoreError, TimeoutError) as error:
-            reason = str(error) or reason
+                _, dead = await hub.store.in_time(replicas.census(hub.store))
+                if any(replica.id not in mourned for replica in dead):
+                    for account in hub.accounts.values():
+                        account.check_elsewhere()
+                mourned = {replica.id for replica in dead}
+                if time.monotonic() - reported_at >= defaults.REPORT_S:
+                    reported_at = time.monotonic()
+                    replicas.forget_old(hub.store, dead)
+                    await hub.store.in_time(self.report(hub))
+        except StoreError as error:
+            reason = str(error)
         finally:
             hub.store.lose(reason)
 

@@ -7,7 +7,7 @@ no task and no queue, and the broker can see, and bound, what a device has left 
 import asyncio
 from collections.abc import Callable
 from http import HTTPStatus
-from time import monotonic
+from time import monotonic, thread_time
 from typing import Protocol, cast
 
 from msgspec import Raw
@@ -133,7 +133,7 @@ class Socket(asyncio.Protocol):
             self.refuse(Problem.UNAVAILABLE)
 
     def _parse(self, data: bytes) -> None:
-        began = monotonic()
+        began = thread_time()
         self._websocket.receive_data(data)
         for event in self._websocket.events_received():
             if isinstance(event, Request):
@@ -141,8 +141,7 @@ class Socket(asyncio.Protocol):
             elif isinstance(event, Frame) and self.party:
                 self._take(event, self.party)
         self._write()
-        now = monotonic()
-        if rest_s := self._share.owe(now - began, now):
+        if rest_s := self._share.owe(thread_time() - began, monotonic()):
             if not self.open:  # It was told to go, and floods on.
                 self._transport.abort()
                 return

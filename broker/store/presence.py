@@ -63,8 +63,9 @@ _ARRIVE = Script(
 local device, id = ARGV[4], ARGV[5]
 if redis.call('HEXISTS', members, device) == 0 then return false end
 redis.call('HSET', members, device, id)
+-- Turns start from the clock, so that they still rise for a device that was removed and is back.
 local old = parse(redis.call('HGET', presence, device))
-local r = {turn = old and old.turn or 0, id = id, seen = now, software = ARGV[7]}
+local r = {turn = old and old.turn or now, id = id, seen = now, software = ARGV[7]}
 change(device, r, 'online', now, now + ARGV[6])
 return {redis.call('HGET', KEYS[3], 'revision'), look(ARGV[3])}
 """,

@@ -7,10 +7,10 @@ replica opens another and has every device dial again. So nothing above needs to
 import asyncio
 import hashlib
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import count
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from redis.crc import key_slot
 from redis.exceptions import RedisError
@@ -20,6 +20,10 @@ from broker.errors import BrokerError, StoreError, Unavailable
 from broker.store import keys
 from broker.store.node import Argument, Listener, Node, Reply, Script, promise
 from broker.store.topology import Shard, Topology
+
+T = TypeVar("T")
+
+_TICKS = 25
 
 
 class Store:
@@ -112,13 +116,24 @@ class Store:
                 self.lose("Redis failed over")
             elif shards != self._shards:
                 self._route(shards)
+        await self.in_time(self.check_not_wiped())
+        for node in self._nodes.values():
+            await self.in_time(node.ping_subscriptions())
+
+    async def in_time(self, work: Awaitable[T]) -> T:
+        """Loses the store if `work` takes too long.
+
+        Time is counted in ticks of the event loop, so a replica that is itself swamped does not blame Redis.
+        """
+        task = asyncio.ensure_future(work)
         try:
-            async with asyncio.timeout(defaults.REDIS_TIMEOUT_S):
-                await self.check_not_wiped()
-                for node in self._nodes.values():
-                    await node.ping_subscriptions()
-        except TimeoutError:
-            raise Unavailable("Redis does not answer") from None
+            for _ in range(_TICKS):
+                if (await asyncio.wait([task], timeout=defaults.REDIS_TIMEOUT_S / _TICKS))[0]:
+                    return task.result()
+        finally:
+            task.cancel()
+        self.lose("Redis does not answer")
+        raise Unavailable("Redis does not answer")
 
     def lose(self, reason: str) -> None:
         if not self.lost.done():

@@ -139,6 +139,18 @@ async def test_a_sentinel_failover_sends_devices_to_a_new_store(tmp_path, start_
         assert redis.primary.client.xlen(f"peerhail:{{{a.account}}}:mailbox:{b.id}") == 1
 
 
+async def test_a_cluster_failover_sends_devices_to_a_new_store(tmp_path, start_broker, people):
+    """Promise 1."""
+    with RedisCluster(tmp_path / "redis") as redis:
+        broker = start_broker(redis_url=redis.url)
+        a, b = await people.account(broker)
+        before = await a.connect(broker.url)
+        redis.failover(f"{{{a.account}}}")
+        await told_to_reconnect(a, b)
+        assert (await come_back(a, broker)).store != before.store
+        assert await a.link.deposit(a.envelope(b)) is None
+
+
 async def test_an_account_follows_its_slot_to_another_cluster_node(tmp_path, start_broker, people):
     with RedisCluster(tmp_path / "redis") as redis:
         broker = start_broker(redis_url=redis.url)

@@ -12,6 +12,8 @@ from websockets.exceptions import ConnectionClosed
 
 from broker import defaults
 from broker.errors import Refusal
+from broker.host import tls
+from broker.host.directory import Directory
 from broker.protocol.entries import Revoke
 from broker.protocol.envelope import Lane
 from broker.protocol.frames import (
@@ -117,6 +119,12 @@ async def test_connections_that_never_authenticate_are_closed(start_broker, shar
             assert half_a_request.recv(1) == b""
 
 
+def test_an_endless_http_header_is_cut_off(broker):
+    with socket.create_connection(("127.0.0.1", broker.port), PATIENCE_S) as client:
+        client.sendall(b"GET /healthz HTTP/1.1\r\nX: " + b"x" * defaults.MAX_REQUEST_BYTES)
+        assert client.recv(100).startswith(b"HTTP/1.1 400")
+
+
 def test_a_full_lobby_turns_newcomers_away_unless_someone_dawdles(monkeypatch):
     class Seat:
         def refuse(self, problem):
@@ -157,10 +165,13 @@ async def test_a_device_that_acknowledges_nothing_is_sent_one_window(broker, peo
     assert len(await b.link.collect(40)) == 40
 
 
+@pytest.mark.parametrize("encrypted", [False, True])
 async def test_a_flood_at_a_device_that_never_reads_costs_bounded_memory_and_stops_nobody(
-    start_broker, redis_server, people
+    start_broker, redis_server, people, tmp_path, encrypted
 ):
-    broker = start_broker(redis_url=redis_server.url, mailbox_quota="32mb")
+    tls.self_made(Directory(tmp_path))
+    certificate = {"tls_cert": tmp_path / "tls.crt", "tls_key": tmp_path / "tls.key"} if encrypted else {}
+    broker = start_broker(redis_url=redis_server.url, mailbox_quota="32mb", **certificate)
     flooder, deaf = await people.account(broker)
     bystanders = await people.account(broker)
     deaf.link.websocket.transport.pause_reading()

@@ -176,17 +176,13 @@ class RedisCluster(_Group):
         self.folder = Path(folder)
 
     def _start(self, stack):
-        buses = [free_port() for _ in range(3)]
-        self.servers = [
-            stack.enter_context(RedisServer(self.folder / str(bus), cluster_enabled="yes", cluster_port=bus))
-            for bus in buses
-        ]
+        self.servers = [stack.enter_context(self._node(free_port())) for _ in range(3)]
         for index, server in enumerate(self.servers):
             first, last = index * 16384 // 3, (index + 1) * 16384 // 3 - 1
             server.client.execute_command("CLUSTER", "ADDSLOTSRANGE", first, last)
             server.client.execute_command("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
         for server in self.servers[1:]:
-            server.client.execute_command("CLUSTER", "MEET", "127.0.0.1", self.servers[0].port, buses[0])
+            self._meet(server, self.servers[0])
         wait_until(
             lambda: all(
                 b"cluster_state:ok" in server.client.execute_command("CLUSTER", "INFO")
@@ -201,6 +197,31 @@ class RedisCluster(_Group):
         ranges = self.servers[0].client.execute_command("CLUSTER", "SLOTS")
         port = next(row[2][1] for row in ranges if row[0] <= slot <= row[1])
         return next(server for server in self.servers if server.port == port)
+
+    def failover(self, key):
+        """Gives the key's server a copy, kills the server, and has the copy take over."""
+        old = self.owner(key)
+        new = self._stack.enter_context(self._node(free_port()))
+        old_id = old.client.execute_command("CLUSTER", "MYID")
+        for server in self.servers:
+            self._meet(new, server)
+        wait_until(lambda: new.client.execute_command("CLUSTER", "REPLICATE", old_id), "the nodes to meet")
+        wait_until(lambda: new.client.info().get("master_link_status") == "up", "the copy to sync")
+        wait_until(
+            lambda: all(each.client.execute_command("CLUSTER", "REPLICAS", old_id) for each in self.servers),
+            "every node to know the copy",
+        )
+        old.kill()
+        self.servers[self.servers.index(old)] = new
+        new.client.execute_command("CLUSTER", "FAILOVER", "TAKEOVER")
+
+    def _node(self, bus):
+        server = RedisServer(self.folder / str(bus), cluster_enabled="yes", cluster_port=bus)
+        server.bus = bus
+        return server
+
+    def _meet(self, server, other):
+        server.client.execute_command("CLUSTER", "MEET", "127.0.0.1", other.port, other.bus)
 
     def move_slot(self, key):
         """Moves the key's slot to the next server, as resharding does."""
