@@ -41,7 +41,9 @@ class Codex:
         if not (claim := callers.claim_of(origin, meta)):
             return None
         if claim.thread and claim.on_daemon:
-            if live := await self._threads.find(await self._daemon.awaited(), claim.thread):
+            live = await self._threads.find(await self._daemon.awaited(), claim.thread)
+            # A command can name any thread. One with nothing running is surely not the caller.
+            if live and (live.running or await live.has_commands()):
                 await self._refresh(live)
                 return live.id
         elif claim.thread:
@@ -110,7 +112,8 @@ class Codex:
                 return None  # a daemon that we cannot reach may still hold it
             await self._daemon.running()
         async with self._daemon.any_server() as server:
-            return await self._mail.shows(server, chat.id, self._threads.live.get(chat.id), message)
+            live = await self._threads.find(server, chat.id) if server is self._daemon.server else None
+            return await self._mail.shows(server, chat.id, live, message)
 
     async def stop(self, chat: Chat) -> bool:
         if not (live := self._threads.live.get(chat.id)):

@@ -77,10 +77,10 @@ class Daemon:
     async def _attend(self) -> None:
         async with shared(self._codex) as server:
             try:
-                await self._joined(server)
                 self.server = server
-                self._tried.set()
                 self._changed.fire()
+                await self._joined(server)
+                self._tried.set()
                 await asyncio.wait([server.reading])
             finally:
                 self.server = None

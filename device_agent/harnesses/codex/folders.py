@@ -20,7 +20,7 @@ class FolderWatch:
     def _nearest(self) -> tuple[Path, int] | None:
         for path in (self._folder, *self._folder.parents):
             with suppress(OSError):
-                return path, path.stat().st_ino
+                return path, path.stat().st_ctime_ns  # a new folder can have the old one's inode
         return None
 
     def _aim(self) -> None:

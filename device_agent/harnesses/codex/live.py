@@ -22,7 +22,7 @@ from device_agent.harnesses.codex import history, rollout
 from device_agent.harnesses.codex.access import Permissions
 from device_agent.harnesses.codex.server import Refusal, Server
 from device_agent.harnesses.codex.terminal import Terminal
-from device_agent.harnesses.codex.wire import Event, Item, Resumed, Thread, ThreadStatus, Turn
+from device_agent.harnesses.codex.wire import Event, Item, Page, Resumed, Thread, ThreadStatus, Turn
 from device_agent.harnesses.watching import on_change
 from device_agent.model import WIDEST, Access, Status
 
@@ -53,6 +53,7 @@ class Live:
         self._subscription = asyncio.Lock()
         self._subscribed = False
         self._holds = 0
+        self._turn: str | None = None  # not known when it began before we subscribed
         self._reply: str | None = None
         self._turn_access: set[Access] = set()
         self._log_watch: ExitStack | None = None
@@ -115,8 +116,9 @@ class Live:
         match method:
             case "thread/status/changed" if event.status:
                 self._status_changed(event.status)
-            case "turn/started":
+            case "turn/started" if event.turn:
                 self._begin()
+                self._turn = event.turn.id
             case "item/completed" if event.item:
                 self._item(event.item)
             case "turn/completed" if event.turn:
@@ -175,7 +177,8 @@ class Live:
     def end_turn(self) -> None:
         if self.running:
             self._completion.cancel()
-            reply, self._reply, self.running = self._reply, None, False
+            reply = self._reply
+            self._turn, self._reply, self.running = None, None, False
             self._turn_access.clear()
             self.steps += 1
             self.thread = replace(self.thread, updated_at=time.time())
@@ -267,14 +270,21 @@ class Live:
             await self.server.do("thread/unsubscribe", threadId=self.id)
         await self.read_log()
 
+    async def has_commands(self) -> bool:
+        page = await self.server.call("thread/backgroundTerminals/list", Page[object], threadId=self.id)
+        return bool(page.data)
+
     async def stop(self) -> bool:
         if not self.running:
             return False
         async with self.attached():
-            for turn in await history.turns(self.server, self.id, 1, "notLoaded"):
-                if turn.status == "inProgress":
-                    with suppress(Refusal):  # it ended by itself just now
-                        await self.server.do("turn/interrupt", threadId=self.id, turnId=turn.id)
+            latest = await history.turns(self.server, self.id, 1, "notLoaded")
+            try:
+                turn = self._turn or (latest[0].id if latest else "")
+                await self.server.do("turn/interrupt", threadId=self.id, turnId=turn)
+            except Refusal:
+                if self.thread.status.active:  # else it ended by itself just now
+                    raise
             # An interrupt leaves the turn's commands running.
             await self.server.do("thread/backgroundTerminals/clean", threadId=self.id)
         return True

@@ -82,7 +82,9 @@ class Requests:
     async def _ask(
         self, server: Server, chat: str, id: int | str, text: str, yes: object, no: object
     ) -> None:
-        await server.respond(id, yes if await self._host.ask_person(chat, text) else no)
+        """A request that nobody answered stays open in Codex, where the person can still find it."""
+        if (allowed := await self._host.ask_person(chat, text)) is not None:
+            await server.respond(id, yes if allowed else no)
 
     def resolved(self, id: int | str | None) -> None:
         if asking := self._asking.pop(id, None):

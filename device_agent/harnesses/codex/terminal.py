@@ -13,7 +13,7 @@ from device_agent.harnesses.codex import programs
 from device_agent.harnesses.codex.server import Server
 from device_agent.harnesses.watching import Cancel, on_exit
 
-_ASK_S = 3
+_ASK_S = 10
 # Longer than the daemon keeps an idle thread with no client. One that outlasts this has some other client.
 _STILL_HELD_S = 90
 
