@@ -14,6 +14,18 @@ from pydantic import ValidationError
 from device_agent.mcp import marks
 from device_agent.mcp.seat import Seat
 
+# These show prompts, and fall back to `initialize` when their probe for the stateless revision fails.
+_PROMPTING_CLIENTS = ("claude-code", "codex")
+
+
+def _prefers_handshake(request: types.JSONRPCRequest) -> bool:
+    """Only after a handshake can a prompt be withdrawn. Without that, a chat whose request was answered
+    from the console would stay stuck in its prompt until someone came to its terminal."""
+    match request.method, request.params:
+        case "server/discover", {"_meta": {types.CLIENT_INFO_META_KEY: {"name": str(client)}}}:
+            return client.startswith(_PROMPTING_CLIENTS)
+    return False
+
 
 class Wire:
     """Reads and writes the socket directly, with no queue or task in between."""
@@ -36,6 +48,9 @@ class Wire:
             except ValidationError as error:
                 await self._refuse(line, error)
                 continue
+            if isinstance(message, types.JSONRPCRequest) and _prefers_handshake(message):
+                await self._fail(message.id, types.METHOD_NOT_FOUND, "Use initialize.")
+                continue
             if isinstance(message, types.JSONRPCRequest) and self._seat.named:
                 unanswered = partial(self._unanswered, message.id)
                 return SessionMessage(message, ServerMessageMetadata(on_request_unanswered=unanswered))
@@ -55,8 +70,11 @@ class Wire:
         with suppress(ValueError, AttributeError, RecursionError):
             id = json.loads(line).get("id")
         if isinstance(id, str | int):
-            why = types.ErrorData(code=types.INVALID_REQUEST, message=error.errors()[0]["msg"])
-            await self.send(SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=id, error=why)))
+            await self._fail(id, types.INVALID_REQUEST, error.errors()[0]["msg"])
+
+    async def _fail(self, id: types.RequestId, code: int, message: str) -> None:
+        error = types.ErrorData(code=code, message=message)
+        await self.send(SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=id, error=error)))
 
     async def send(self, item: SessionMessage, /) -> None:
         if self._writer.is_closing():

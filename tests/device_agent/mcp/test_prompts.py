@@ -1,7 +1,7 @@
 import asyncio
 
 import pytest
-from mcp_types import ElicitResult, ErrorData
+from mcp_types import ElicitResult, ErrorData, Implementation
 
 from tests.support.mcp_chats import text_of
 from tests.support.waiting import soon
@@ -89,8 +89,12 @@ async def test_a_chat_whose_harness_may_answer_by_itself_is_not_prompted(desk, c
     assert not person.prompts
 
 
-async def test_an_answer_from_elsewhere_withdraws_the_prompt(desk, connect, chats):
-    async with connect(chats[0], mode="legacy", elicitation_callback=(person := Person())) as chat:
+@pytest.mark.parametrize(
+    "client", [{"mode": "legacy"}, {"client_info": Implementation(name="claude-code", version="2")}]
+)
+async def test_an_answer_from_elsewhere_withdraws_the_prompt(desk, connect, chats, client):
+    """A harness that probes for the stateless revision, which cannot withdraw one, is steered past it."""
+    async with connect(chats[0], elicitation_callback=(person := Person()), **client) as chat:
         sending = asyncio.create_task(chat.call("send_message", **SEND))
         await soon(lambda: person.prompts)
         await desk.answer(await desk.asked())
