@@ -25,9 +25,14 @@ class AccountCalls(Pool):
         listen: str | None = None,
         public_url: str | None = None,
         create: bool = True,
+        start: bool = True,
     ) -> results.Status:
-        """Starts the agent. With `create` and no account yet, hosts a broker and creates one."""
-        self.start_agent()
+        """Starts the agent. With `create` and no account yet, hosts a broker and creates one.
+
+        Without `start`, it only sets up an agent that is running.
+        """
+        if start:
+            self.start_agent()
         status: results.Status = self._call(
             "up", PATIENT_CALL_S, name=name, listen=listen, public_url=public_url, create=create
         )

@@ -7,6 +7,7 @@ import sys
 
 from device_agent.cli import prompts, screen
 from device_agent.cli.command import NAME, Run, command, option
+from device_agent.client.pool import is_outage
 from device_agent.errors import EXIT_FAILED, PeerhailError
 
 TYPE_CHECKING = False
@@ -46,7 +47,8 @@ def _in_foreground(run: Run) -> None:
         try:
             _set_up(run)
         except PeerhailError as error:
-            exit_code = screen.failure(error, run.as_json)
+            if not is_outage(error):  # or the agent has been told to stop already
+                exit_code = screen.failure(error, run.as_json)
         except (KeyboardInterrupt, OSError):
             exit_code = EXIT_FAILED
         if exit_code:
@@ -93,7 +95,7 @@ def join_by_code(run: Run) -> Status:
 def _host(run: Run, *, may_install: bool = True) -> Status:
     try:
         with screen.Spinner("Connecting"):
-            return run.client.up(**run.chosen("name", "listen", "public_url", "create"))
+            return run.client.up(**run.chosen("name", "listen", "public_url", "create"), start=False)
     except PeerhailError as error:
         if error.code != "no_redis":
             raise
