@@ -139,6 +139,7 @@ class Replica:
             while True:
                 await asyncio.sleep(defaults.PULSE_S)
                 await hub.store.pulse()
+                await hub.store.in_time(hub.disk.make_room(hub.store))
                 _, dead = await hub.store.in_time(replicas.census(hub.store))
                 if any(replica.id not in mourned for replica in dead):
                     for account in hub.accounts.values():

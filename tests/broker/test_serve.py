@@ -1,6 +1,7 @@
 """`serve` as the device agent hosts it: readiness, the private Redis, TLS, and every way of not starting."""
 
 import fcntl
+import os
 import shutil
 import signal
 import socket
@@ -9,6 +10,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+import redis
 from cryptography import x509
 
 from broker.host import tls
@@ -36,6 +38,11 @@ def gone(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def log_size(broker):
+    with redis.Redis.from_url(broker.redis_url) as client:
+        return client.info()["aof_current_size"]
 
 
 def served_pin(port):
@@ -100,18 +107,21 @@ async def test_mail_outlasts_kill_9_of_redis_and_of_serve_in_an_awkward_director
     assert await b.link.collect(2) == [b"first", b"second"]
 
 
-async def test_a_nearly_full_disk_refuses_new_mail_and_still_hands_out_the_old(start_broker, people):
+async def test_a_nearly_full_disk_refuses_new_mail_hands_out_the_old_and_frees_its_room(start_broker, people):
     """Promise 1."""
     broker = start_broker()
     a, b = await people.account(broker)
-    assert await a.link.deposit(a.envelope(b, b"kept")) is None
+    kept = [os.urandom(200_000) for _ in range(40)]
+    for body in kept:
+        assert await a.link.deposit(a.envelope(b, body)) is None
     broker.stop()
     broker.env["PEERHAIL_BROKER_DISK_RESERVE"] = "100000tb"
     broker.start()
     await a.connect(broker.url)
     assert await a.link.deposit(a.envelope(b)) is Problem.STORE_FULL
     await b.connect(broker.url)
-    assert await b.link.collect(1) == [b"kept"]
+    assert await b.link.collect(len(kept)) == kept
+    await eventually(lambda: log_size(broker) < 1 << 20)
     assert "disk is nearly full" in broker.run("doctor").stdout
 
 
