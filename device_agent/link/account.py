@@ -164,6 +164,8 @@ class Account:
         signup = code if isinstance(code, SignupCode) else None
         self._membership.learn(await _present(code.broker, self._membership.keys, ours, signup))
         await self.point_at(code.broker, hosted=False)
+        # Only the new broker's stamps will bring the account back there after a wipe.
+        await self._link.require().request(lambda number: frames.FetchRoster(number, ours.account))
 
     async def point_at(self, broker: Endpoint, *, hosted: bool) -> None:
         await self._link.stop()

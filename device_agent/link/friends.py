@@ -41,7 +41,7 @@ class Friends:
         self.departed = Signal()  # by device
         self.changed = Signal()
         link.foreign_roster = self._learn
-        link.changed.listen(lambda _: link.session and self._shelf and background.spawn(self._catch_up()))
+        link.changed.listen(lambda _: link.session and background.spawn(self._catch_up()))
         membership.changed.listen(lambda _: None if membership.roster else self.remove_all())
 
     def all(self) -> list[Friend]:
