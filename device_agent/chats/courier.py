@@ -36,6 +36,11 @@ _UNKNOWN = Why(
 )
 
 
+def _away(chat: LocalChat) -> bool:
+    """Closed, or not yet back in touch: what it cannot say now, it may be able to say later."""
+    return chat.live.status is Status.CLOSED or (chat.live.status is Status.UNKNOWN and not chat.live.room)
+
+
 class Courier:
     def __init__(
         self,
@@ -109,7 +114,7 @@ class Courier:
             if not chat or id in self._out or id in self._resting:
                 continue
             if id in self._in_doubt:
-                if not (closed and self._in_doubt[id]):
+                if not (_away(chat) and self._in_doubt[id]):
                     self._resting.add(id)
                     self._background.spawn(self._settle_doubts(chat))
             elif not closed and (items := list(islice(self._ready(id), chat.live.room))):
@@ -170,9 +175,8 @@ class Courier:
                 self._rest(chat)
 
     async def _settle_doubts(self, chat: LocalChat) -> None:
-        closed = chat.live.status is Status.CLOSED
         try:
-            settled = await self._look_for_mail(chat, closed)
+            settled = await self._look_for_mail(chat, _away(chat))
             settled &= await self._look_for_replies(chat.id)
         except Exception:
             log.exception("could not learn what a %s chat has taken", chat.live.harness)
@@ -215,7 +219,7 @@ class Courier:
         chat = self._registry.get(id)
         if (
             not chat
-            or chat.live.status not in (Status.IDLE, Status.CLOSED)
+            or not (chat.live.status is Status.IDLE or _away(chat))
             or not (items := self._inbox.in_turn(id))
         ):
             return True

@@ -11,6 +11,7 @@ from device_agent.config import Config
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat
 from device_agent.home import Home
+from device_agent.model import Status
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 from device_agent.store.transcripts import Transcripts
@@ -44,7 +45,8 @@ class HarnessHost:
         return Shelf(self._database, f"harness: {kind}", record_type)
 
     def report(self, chat: Chat) -> None:
-        self._turns.observe(chat, first=self._registry.get(chat.id) is None)
+        known = self._registry.get(chat.id)
+        self._turns.observe(chat, first=not known or known.live.status is Status.UNKNOWN)
         self._registry.report(chat)
 
     def prompted(self, chat: str) -> None:

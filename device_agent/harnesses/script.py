@@ -21,6 +21,7 @@ from device_agent.model import Ability, Access, Status, Transcript, new_id
 NAME = "script"
 
 _MAX_PARCEL = 64
+_RETURN_S = 10.0  # a running script looks for a new agent every few seconds
 
 
 class Script(Struct, frozen=True):
@@ -155,7 +156,16 @@ class Scripts:
         self._closing = False
 
     async def open(self) -> None:
-        for id in self._saved:
+        """A script that outlived the last agent will be back, perhaps in mid-turn. It has not closed."""
+        for id, script in self._saved.items():
+            if script.process and _process(script.process[0]) == script.process:
+                self._host.report(replace(self._closed(id), status=Status.UNKNOWN))
+                asyncio.get_running_loop().call_later(_RETURN_S, self._give_up, id)
+            else:
+                self._host.report(self._closed(id))
+
+    def _give_up(self, id: str) -> None:
+        if not self._closing and id not in self._listeners:
             self._host.report(self._closed(id))
 
     async def close(self) -> None:
