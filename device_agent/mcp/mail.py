@@ -21,6 +21,7 @@ class Turn(Struct, frozen=True):
     messages: list[str] = []  # of the last parcel
     senders: list[str] = []  # their chats, until the turn ends
     reply: str | None = None
+    texts: list[str] = []  # for the transcript, in case the agent ends before it hears that they were taken
 
 
 class Mailbox:
@@ -45,7 +46,11 @@ class Mailbox:
         async def taking() -> tuple[Parcel, Turn]:
             parcel = await self._agent.adapters.scripts.take(self._listener, _PARCEL)
             letters = parcel.letters
-            turn = Turn([one.id for one in letters], [one.sender.partition("@")[0] for one in letters])
+            turn = Turn(
+                messages=[letter.id for letter in letters],
+                senders=[letter.sender.partition("@")[0] for letter in letters],
+                texts=[letter.text for letter in letters],
+            )
             self._out = request, turn
             return parcel, turn
 
@@ -62,7 +67,7 @@ class Mailbox:
             return
         (_, turn), self._out = self._out, None
         if taken:
-            self.turn = turn
+            self.turn = replace(turn, texts=[])
             self._listener.taken()
         else:
             self._listener.give_back()

@@ -44,6 +44,7 @@ _IDLE_METHODS = ("ping", "resources/list", "resources/templates/list", _LISTEN)
 _CANCELLED = "notifications/cancelled"
 
 _STOPPED = PeerhailError("agent_unreachable", "The agent was stopped. The next call starts it again.")
+_UNSTEADY = PeerhailError("agent_unreachable", "The agent keeps stopping. Its agent.log may say why.")
 _IN_DOUBT = PeerhailError(
     "unconfirmed",
     "The agent stopped before it answered, so this call may or may not have acted. "
@@ -227,8 +228,10 @@ class Pipe:
         for alias in list(self._asked):
             self._withdraw(alias)
         for id, request in list(self._open.items()):
-            if not request.repeatable or (request.attempts >= _MOST_ATTEMPTS and request.method != _LISTEN):
+            if not request.repeatable:
                 self._fail(id, _IN_DOUBT)
+            elif request.attempts >= _MOST_ATTEMPTS and request.method != _LISTEN:
+                self._fail(id, _UNSTEADY)
 
     def _calls(self) -> list[object]:
         return [id for id, request in self._open.items() if request.method != _LISTEN]

@@ -57,6 +57,7 @@ class Seat:
             answers=True,
             instance=greeting.instance,
             last_taken=greeting.turn.messages,
+            last_texts=greeting.turn.texts,
             in_turn=bool(greeting.turn.senders),
         )
         declared = greeting.access is not None or greeting.skips_prompts
