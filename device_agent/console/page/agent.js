@@ -41,7 +41,12 @@ export function connect(onLink, onChange) {
     for (const { reject } of open.values()) reject(new Error(LOST));
     open.clear();
     // A browser does not say why a handshake failed. If the page is still served, it was the key.
-    const served = !wasUp && (await fetch("/").then(({ ok }) => ok, () => false));
+    const served =
+      !wasUp &&
+      (await fetch("/").then(
+        ({ ok }) => ok,
+        () => false,
+      ));
     if (own === socket) onLink(served ? "locked" : "gone");
   };
 }

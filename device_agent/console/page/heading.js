@@ -77,7 +77,10 @@ function facts(chat, status) {
     h("li", {}, dot(status), status.replace("-", " ")),
     fact(`${chat.harness} on ${chat.device}`, chat.address),
     fact([chat.project, chat.branch].filter(Boolean).join(" / "), chat.checkout),
-    fact(chat.uncommitted_count && `${chat.uncommitted_count} uncommitted`, chat.uncommitted_files.join("\n")),
+    fact(
+      chat.uncommitted_count && `${chat.uncommitted_count} uncommitted`,
+      chat.uncommitted_files.join("\n"),
+    ),
     fact(chat.access && `${chat.access} access${chat.skips_prompts ? ", no prompts" : ""}`),
     fact(chat.orchestra && "orchestrator"),
     fact(chat.role && `${chat.role} agent`),
@@ -92,7 +95,11 @@ function content(open) {
   }
   if (!open?.view) return null;
   const { renaming: isRenaming, error } = local.get(open) ?? {};
-  const elsewhere = h("span.hint", { title: "Another device's chats can only be read and messaged" }, "remote");
+  const elsewhere = h(
+    "span.hint",
+    { title: "Another device's chats can only be read and messaged" },
+    "remote",
+  );
   return [
     isRenaming ? renaming(open) : h("h1", {}, name(open.view.title)),
     !isRenaming && (deviceOf(open.view)?.self ? actions(open) : elsewhere),

@@ -27,7 +27,12 @@ const row = (key, what) => [h("dt", {}, h("code", {}, key)), h("dd", {}, what)];
 show(
   dialog,
   h("h2", {}, "Keyboard shortcuts"),
-  h("dl", {}, Object.entries(SHORTCUTS).map(([key, [what]]) => row(key, what)), row("Esc", "Leave a field")),
+  h(
+    "dl",
+    {},
+    Object.entries(SHORTCUTS).map(([key, [what]]) => row(key, what)),
+    row("Esc", "Leave a field"),
+  ),
   h("button", { onclick: () => dialog.close() }, "Close"),
 );
 

@@ -47,7 +47,15 @@ function drawFrame() {
 }
 
 start(() => {
-  for (const draw of [drawFrame, drawSidebar, drawHeading, drawComposer, drawThread, drawRequests, drawRecords]) {
+  for (const draw of [
+    drawFrame,
+    drawSidebar,
+    drawHeading,
+    drawComposer,
+    drawThread,
+    drawRequests,
+    drawRecords,
+  ]) {
     draw();
   }
 });

@@ -20,7 +20,8 @@ const typed = () => /(?:^|[\s(])@([^\s@"]*)$/.exec(draft.value.slice(0, draft.se
 function find(query) {
   const entry = (kind, title, about, hint) => ({ kind, title, about, text: `@${quoted(title)} (${hint}) ` });
   // The model could not reach these, and a private chat's title is not for other chats.
-  const reachable = (chat) => !chat.archived && !chat.private && !chat.role && chat.address !== state.open.chat;
+  const reachable = (chat) =>
+    !chat.archived && !chat.private && !chat.role && chat.address !== state.open.chat;
   const chats = state.chats
     .filter((chat) => reachable(chat) && matches(query, chat.title, chat.device, chat.project))
     .toSorted(newestFirst)
@@ -41,7 +42,12 @@ function draw() {
   const option = (entry, at) =>
     h(
       "li",
-      { id: `mention-${at}`, role: "option", "aria-selected": String(at === active), onclick: () => pick(entry) },
+      {
+        id: `mention-${at}`,
+        role: "option",
+        "aria-selected": String(at === active),
+        onclick: () => pick(entry),
+      },
       h("span.kind", {}, entry.kind),
       h("span.title", {}, name(entry.title)),
       h("span.hint", {}, name(entry.about)),

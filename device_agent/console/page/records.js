@@ -38,7 +38,12 @@ function act({ at, name: what, actor, chat, target, target_chat, refusal, detail
     { "data-key": `${at} ${what}` },
     h("span", {}, what, times > 1 && h("span.hint", {}, ` ×${times}`)),
     time(at),
-    h("p", {}, !chat && actor === "person" ? "you" : party(chat, actor), target && [" → ", party(target_chat, target)]),
+    h(
+      "p",
+      {},
+      !chat && actor === "person" ? "you" : party(chat, actor),
+      target && [" → ", party(target_chat, target)],
+    ),
     refusal && h("p.refusal", {}, "Refused: ", withCode(detail ?? refusal)),
   );
 }
@@ -49,7 +54,14 @@ export function drawRecords() {
   show(
     byId("records"),
     section("Sent by this chat", outgoing.map(sent)),
-    section(chat ? "Activity" : "Activity on this device", runs((chat || state).activity).map(act), "None yet."),
-    section("Files touched", (chat?.files ?? []).map((file) => h("li.file", {}, name(file)))),
+    section(
+      chat ? "Activity" : "Activity on this device",
+      runs((chat || state).activity).map(act),
+      "None yet.",
+    ),
+    section(
+      "Files touched",
+      (chat?.files ?? []).map((file) => h("li.file", {}, name(file))),
+    ),
   );
 }

@@ -17,7 +17,13 @@ const KINDS = {
   fork: { ...APPROVE, title: "Fork a chat", verb: "wants to fork itself in" },
   update: { ...APPROVE, title: "Update a chat", verb: "wants to change" },
   task: { ...APPROVE, title: "Send a task", verb: "wants to send a task to" },
-  permission: { title: "Permission", verb: "needs your permission in", plain: true, yes: "Allow", no: "Deny" },
+  permission: {
+    title: "Permission",
+    verb: "needs your permission in",
+    plain: true,
+    yes: "Allow",
+    no: "Deny",
+  },
   take: { title: "Held message", verb: "wrote to", yes: "Deliver", no: "Refuse" },
   run: { title: "Friend's task", verb: "asks you to run this in", plain: true, yes: "Run", no: "Decline" },
   result: { title: "Task result", verb: "has a result for", yes: "Send result", no: "Withhold" },
@@ -62,14 +68,26 @@ function harnessField(chosen) {
 }
 
 function terms(id) {
-  const checkouts = state.chats.filter((chat) => chat.checkout && deviceOf(chat)?.self).map((chat) => chat.checkout);
+  const checkouts = state.chats
+    .filter((chat) => chat.checkout && deviceOf(chat)?.self)
+    .map((chat) => chat.checkout);
   const list = `folders-${id}`;
-  const folder = { name: "folder", list, required: true, autocomplete: "off", placeholder: "The folder's full path" };
+  const folder = {
+    name: "folder",
+    list,
+    required: true,
+    autocomplete: "off",
+    placeholder: "The folder's full path",
+  };
   return h(
     "div.fields",
     {},
     h("div.wide", {}, field("Project", h("input", folder))),
-    h("datalist", { id: list }, [...new Set(checkouts)].sort().map((value) => h("option", { value }))),
+    h(
+      "datalist",
+      { id: list },
+      [...new Set(checkouts)].sort().map((value) => h("option", { value })),
+    ),
     field("Access", choice("access", LEVELS, LEVELS[0])),
     harnessField(),
   );
@@ -89,7 +107,11 @@ function card(id, { title, at, onYes, onNo, yes, no, extra }, ...content) {
     h("button", { type: "button", "aria-disabled": inactive, onclick: onNo }, no),
     extra,
   ];
-  const close = h("button", { type: "button", "data-key": "close", onclick: () => note(id, { error: null }) }, "Close");
+  const close = h(
+    "button",
+    { type: "button", "data-key": "close", onclick: () => note(id, { error: null }) },
+    "Close",
+  );
   return h(
     "form.card",
     { "data-key": id, "data-settling": Boolean(settling), "aria-label": title, tabindex: "-1", onsubmit },
@@ -131,9 +153,22 @@ function proposal({ id, chat, brief, folder, harness, proposed_at }) {
   return card(
     id,
     { title: "Orchestra proposal", at: proposed_at, yes: "Start", no: "Dismiss", onYes, onNo, extra },
-    h("p", {}, party(chat), " proposes work", folder && [" in ", h("b", { title: folder }, name(project(folder)))]),
-    editing ? h("textarea", { id: `brief-${id}`, name: "brief", "aria-label": "Brief" }, brief) : quote(brief),
-    h("div.fields", {}, field("Access", choice("access", LEVELS, null, "harness default")), harnessField(harness)),
+    h(
+      "p",
+      {},
+      party(chat),
+      " proposes work",
+      folder && [" in ", h("b", { title: folder }, name(project(folder)))],
+    ),
+    editing
+      ? h("textarea", { id: `brief-${id}`, name: "brief", "aria-label": "Brief" }, brief)
+      : quote(brief),
+    h(
+      "div.fields",
+      {},
+      field("Access", choice("access", LEVELS, null, "harness default")),
+      harnessField(harness),
+    ),
   );
 }
 

@@ -8,7 +8,11 @@ const LEVELS = 3;
 
 export function matches(query, ...fields) {
   const text = fields.join(" ").normalize("NFKC").toLowerCase();
-  return query.normalize("NFKC").toLowerCase().split(/\s+/).every((word) => text.includes(word));
+  return query
+    .normalize("NFKC")
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => text.includes(word));
 }
 
 export const newestFirst = (a, b) => Date.parse(b.last_activity) - Date.parse(a.last_activity);
@@ -16,7 +20,9 @@ export const newestFirst = (a, b) => Date.parse(b.last_activity) - Date.parse(a.
 /** Pinned first, then the newest. A started chat goes under its starter, unless it is pinned itself. */
 function tree(chats) {
   const ids = new Set(chats.map((chat) => chat.id));
-  const sorted = chats.toSorted((a, b) => b.pinned - a.pinned || a.archived - b.archived || newestFirst(a, b));
+  const sorted = chats.toSorted(
+    (a, b) => b.pinned - a.pinned || a.archived - b.archived || newestFirst(a, b),
+  );
   const under = Map.groupBy(sorted, (chat) => (!chat.pinned && ids.has(chat.parent) ? chat.parent : null));
   const branch = (parent, level) =>
     under.has(parent) &&
@@ -68,7 +74,11 @@ function section(device, chats) {
       {},
       name(device.name),
       device.self && h("span.self", {}, "this device"),
-      h("span.presence", { "data-status": status, title: seen && `Last seen ${seen.toLocaleString()}` }, words),
+      h(
+        "span.presence",
+        { "data-status": status, title: seen && `Last seen ${seen.toLocaleString()}` },
+        words,
+      ),
     ),
     chats.length ? h("ul", {}, tree(chats)) : h("p.hint", {}, withCode(none)),
     older && h("p.hint", {}, withCode(older)),

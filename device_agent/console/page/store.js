@@ -29,8 +29,6 @@ export function change(changes = {}) {
   draw();
 }
 
-export const ownDevice = () => state.devices.find((device) => device.self);
-
 export const deviceOf = (chat) => state.devices.find((device) => device.name === chat.device);
 
 export function allChats() {
@@ -144,6 +142,14 @@ const TOPICS = {
 };
 
 const running = new Map();
+let frame = 0;
+
+/** One draw for answers that come together. A hidden tab gets no frames, but its title counts what waits. */
+function drawSoon() {
+  cancelAnimationFrame(frame);
+  if (document.hidden) draw();
+  else frame = requestAnimationFrame(draw);
+}
 
 /** One of each runs at a time. However often it is asked for meanwhile, it runs once more. */
 async function load(name) {
@@ -158,7 +164,7 @@ async function load(name) {
     } catch (error) {
       state.failures.set(name, error.message);
     }
-    draw();
+    drawSoon();
   } while (running.get(lane));
   running.delete(lane);
 }

@@ -29,17 +29,20 @@ const withBold = (text) =>
 /** A model's reply, with its code and bold set off. Links and images stay text. */
 export const prose = (text) =>
   alternate(
-    text.split(/\n*^```[^`\n]*\n([^]*?)\n```$\n*/m),
+    text.split(/\n{0,2}^```[^`\n]*\n([^]*?)\n```$\n{0,2}/m),
     (words) => withCode(words, withBold),
     (code) => h("pre", {}, exact(code)),
   );
+
+const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "short" });
+const DAY = new Intl.DateTimeFormat([], { month: "short", day: "numeric" });
+const IN_FULL = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium" });
 
 /** The time of day, or the date once that is past. Unlike "2 minutes ago", it needs no timer. */
 export function time(moment) {
   const at = new Date(moment);
   const today = at.toDateString() === new Date().toDateString();
-  const format = today ? { hour: "numeric", minute: "2-digit" } : { month: "short", day: "numeric" };
-  return h("time", { datetime: moment, title: at.toLocaleString() }, at.toLocaleString([], format));
+  return h("time", { datetime: moment, title: IN_FULL.format(at) }, (today ? CLOCK : DAY).format(at));
 }
 
 const STATES = {

@@ -55,7 +55,8 @@ function standing({ view, listed, readError }) {
   if (device && !device.self && (device.stale || device.presence !== "online")) {
     return notice("state", name(view.device), " cannot be reached now. Messages wait until it is back.");
   }
-  if (readError) return notice("state", withCode(readError), h("button", { onclick: readAgain }, "Read again"));
+  if (readError)
+    return notice("state", withCode(readError), h("button", { onclick: readAgain }, "Read again"));
   const opener = view.open_with && [" Open it with ", h("code", {}, exact(view.open_with))];
   return {
     busy: h("p.working", { "data-key": "state" }, dot("busy"), "Working"),
@@ -96,8 +97,14 @@ function content(open) {
   if (open?.friend) return tasks(open.friend);
   if (open?.view) return conversation(open);
   return state.chats.length
-    ? empty("Pick a chat", "Read it and message it here. `j` and `k` move through the list; `?` shows all keys.")
-    : empty("No chats yet", "Run `peerhail connect claude` or `peerhail connect codex`, and its chats appear.");
+    ? empty(
+        "Pick a chat",
+        "Read it and message it here. `j` and `k` move through the list; `?` shows all keys.",
+      )
+    : empty(
+        "No chats yet",
+        "Run `peerhail connect claude` or `peerhail connect codex`, and its chats appear.",
+      );
 }
 
 const thread = byId("thread");
