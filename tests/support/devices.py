@@ -73,7 +73,7 @@ class Device:
 
     def __init__(self, folder, name, env=None):
         self.name = name
-        self.folder = Path(folder)
+        self.folder = self.cwd = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.env = env or scrubbed_environment(self.folder)
         self.home = Home(self.env["PEERHAIL_HOME"])
@@ -85,7 +85,7 @@ class Device:
             [PEERHAIL, *arguments],
             input=stdin,
             env=self.env,
-            cwd=self.folder,
+            cwd=self.cwd,
             capture_output=True,
             text=True,
             timeout=timeout,
@@ -105,7 +105,7 @@ class Device:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             env=self.env,
-            cwd=self.folder,
+            cwd=self.cwd,
             text=True,
         )
         self._streams.append(stream := Stream(process))
