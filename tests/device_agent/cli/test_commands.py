@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from device_agent.cli.commands.chats import family_order
+from tests.device_agent.harnesses.acp import odd_agent
 from tests.support.devices import PEERHAIL
 from tests.support.waiting import eventually
 
@@ -93,6 +95,27 @@ def test_folders_are_taken_from_where_the_command_runs(solo):
     assert solo.json("private", "add", "secret")["folders"] == [str((solo.folder / "secret").resolve())]
     assert solo.json("private", "remove", "./secret/")["folders"] == solo.json("private")["folders"] == []
     assert "No harness is connected" in solo.run("start", "hello", check=False).stderr
+
+
+def test_a_chat_starts_in_the_current_folder_with_the_chosen_options_and_can_be_stopped(bare_device):
+    device = bare_device("plain", "sleep")
+    device.home.create()
+    command = json.dumps([sys.executable, odd_agent.__file__])
+    Path(device.home.config).write_text(f'[acp.odd]\ncommand = {command}\nread_only_mode = "look"\n')
+    assert "dry run" in device.run("connect", "odd", "--dry-run").stderr
+    assert device.json("status")["harnesses"] == []
+    device.run("connect", "odd")
+
+    options = ("--title", "Odd", "--model", "large", "--effort", "high", "--access", "read-only")
+    address = device.run("start", "-", *options, stdin="Begin.").stdout.strip()
+    assert "  | look large high" in device.run("wait", address).stdout
+    assert "Begin." in (device.folder / "history").read_text()
+    assert "cannot be forked" in device.run("fork", "Odd", check=False).stderr
+
+    device.run("send", "Odd", "hang")
+    assert device.json("stop", "Odd")["stopped"]
+    device.run("disconnect", "odd")
+    assert device.json("status")["harnesses"] == []
 
 
 def test_a_chats_message_waits_for_approval_unless_a_grant_covers_it(solo):
