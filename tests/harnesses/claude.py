@@ -43,12 +43,23 @@ class Claude:
         return self.run(model, Mcp(tool, arguments), Echo()).results[-1]
 
     def approve(self):
-        """In the chat's own terminal, where Decline is preselected."""
-        screen = self.terminal.wait_for("Decline")
-        self.terminal.press("Left")
-        self.terminal.wait_for("❯ Accept")
-        self.terminal.press("Enter")
+        """In the chat's own terminal, where ours must be the first prompt. Returns what the person saw."""
+        screen = self.terminal.wait_for("❯ Approve")
+        self.terminal.press("Space")
+        self.terminal.wait_gone("not set")
+        self.terminal.press("Down")
+        self._choose("❯ Accept")
         return screen
+
+    def decline(self):
+        self.terminal.wait_for("❯ Approve")
+        self.terminal.press("Down", "Down")
+        self._choose("❯ Decline")
+
+    def _choose(self, button):
+        self.terminal.wait_for(button)
+        # A dialog that has only just opened ignores Enter.
+        wait_until(lambda: button not in self.terminal.screen() or self.terminal.press("Enter"))
 
     def switch_mode(self, label):
         while label not in (before := self.terminal.screen().splitlines()[-1]):

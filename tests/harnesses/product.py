@@ -69,6 +69,8 @@ def _running(machine, name):
     computer = Computer(machine, name)
     computer.start()
     yield computer
+    for stream in computer._streams:
+        stream.kill()
     assert "Traceback" not in computer.log(), computer.log()
 
 

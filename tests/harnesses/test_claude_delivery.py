@@ -13,6 +13,11 @@ def connected(desk):
     desk.connect("claude")
 
 
+def times_posted(desk, text):
+    """Claude Code notes in the transcript what joins its queue."""
+    return sum(file.read_text().count(text) for file in desk.machine.home.glob(".claude/projects/*/*.jsonl"))
+
+
 def test_an_idle_chat_wakes_and_its_reply_comes_back(model, desk):
     """Promise 3."""
     chat = Claude(desk)
@@ -130,10 +135,7 @@ def test_with_the_agent_down_the_persons_prompts_pass_and_ours_wait(model, desk)
     chat.terminal.submit(script := model.script(gate, Shell("true"), Say("Finished.")))
     gate.wait_reached()
     sent = chat.send("the news")
-    transcript = lambda: "".join(
-        file.read_text() for file in desk.machine.home.glob(".claude/projects/*/*.jsonl")
-    )
-    wait_until(lambda: "the news" in transcript())
+    wait_until(lambda: times_posted(desk, "the news"))
     desk.kill()
     gate.release()
     assert model.wait_done(script).count("the news") == 0
@@ -153,17 +155,10 @@ def test_a_copy_from_before_a_restart_is_kept_out(model, desk):
     chat.terminal.submit(model.script(gate, Shell("true"), Shell("true")))
     gate.wait_reached()
     sent = chat.send("the news")
-
-    def copies():
-        return sum(
-            file.read_text().count("the news")
-            for file in desk.machine.home.glob(".claude/projects/*/*.jsonl")
-        )
-
-    wait_until(lambda: copies() == 1)
+    wait_until(lambda: times_posted(desk, "the news") == 1)
     desk.kill()
     desk.start()
-    wait_until(lambda: copies() == 2)
+    wait_until(lambda: times_posted(desk, "the news") == 2)
     gate.release()
     desk.wait_message(sent, "delivered")
     chat.wait("idle")

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
 from device_agent.harnesses import watching
 from device_agent.harnesses.base import Chat, Host, Launch, Line, Origin, Parcel
@@ -79,6 +80,7 @@ class ClaudeCode:
         self._settings = settings
         self._installation = Installation(settings["folder"])
         self._roll = Roll(host, self._installation)
+        self._background = Background()
         self._postings = host.shelf("claude posting", _Posting)
         # On disk, because the pipe repeats a call that an agent's restart cut short.
         self._calls = host.shelf("claude call", str)
@@ -87,6 +89,7 @@ class ClaudeCode:
         await self._roll.open()
 
     async def close(self) -> None:
+        await self._background.close()
         self._roll.close()
 
     def _holder(self, chat: Chat) -> Session | None:
@@ -107,6 +110,8 @@ class ClaudeCode:
             raise _no_chat("peerhail's hook did not vouch for this call. Run `peerhail doctor`.")
         if not session:
             return None
+        if meta is not None:
+            session.tools_served()
         await session.settle()  # what drove the turn counts against what it does
         return session.id
 
@@ -248,6 +253,19 @@ class ClaudeCode:
         return any(await asyncio.gather(*(one.stop() for one in holders)))
 
     async def start(self, launch: Launch) -> str:
+        # If the caller leaves, the chat still comes to life, and must not pass for one of the person's.
+        outcome = await asyncio.shield(self._background.spawn(self._outcome(launch)))
+        if isinstance(outcome, PeerhailError):
+            raise outcome
+        return outcome
+
+    async def _outcome(self, launch: Launch) -> str | PeerhailError:
+        try:
+            return await self._start(launch)
+        except PeerhailError as error:
+            return error
+
+    async def _start(self, launch: Launch) -> str:
         def claim(session: Session) -> None:
             session.awaits_first_prompt, session.bound = True, launch.access
             session.model, session.effort = launch.model, launch.effort

@@ -84,6 +84,10 @@ def main() -> None:
             print(json.dumps(_prompt(home, event)))
         case "PreToolUse":
             print(json.dumps(_tool(home, event)))
+        # Plan mode asks about any tool that acts, whatever was said before. Our own prompt comes next.
+        case "PermissionRequest" if event.get("permission_mode") == "plan":
+            allowed = {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}
+            print(json.dumps({"hookSpecificOutput": allowed}))
         case "Stop":
             try:  # noqa: SIM105  (contextlib is slow to import)
                 _ask(rpc.Connection(home), event, _PERSON_WAITS_S)

@@ -20,8 +20,11 @@ def _program(module: str, home: Home) -> dict[str, object]:
 
 def contents(home: Home) -> dict[str, str]:
     """By path in the plugin's folder."""
-    run = {"hooks": [{"type": "command", **_program("hook", home), "timeout": hook.TIMEOUT_S}]}
+    run: dict[str, object] = {
+        "hooks": [{"type": "command", **_program("hook", home), "timeout": hook.TIMEOUT_S}]
+    }
     hooks = {event: [run] for event in ("SessionStart", "UserPromptSubmit", "Stop")}
+    hooks |= {event: [{"matcher": f"^{TOOLS}__.*", **run}] for event in ("PreToolUse", "PermissionRequest")}
     documents = {
         ".claude-plugin/plugin.json": {
             "name": NAME,
@@ -31,7 +34,7 @@ def contents(home: Home) -> dict[str, str]:
         ".mcp.json": {"mcpServers": {NAME: _program("pipe", home)}},
         "hooks/hooks.json": {
             "modules": ["./mod.js"],
-            "hooks": {**hooks, "PreToolUse": [{"matcher": f"^{TOOLS}__.*", **run}]},
+            "hooks": hooks,
         },
     }
     constants = {

@@ -86,8 +86,7 @@ class Roll:
         if not birth and entry.kind == "bg" and any(not one.job for one in self._births):
             self.unclaimed.add(entry.pid)
             return
-        session = Session(self._host, self._installation, entry, lambda one: self._report(one.id))
-        session.watch_exit(lambda: self._end(session))
+        session = Session(self._host, self._installation, entry, lambda one: self._report(one.id), self._end)
         self.sessions[entry.pid] = session
         session.read_traces()
         self.history.update(session.id, session.transcript)

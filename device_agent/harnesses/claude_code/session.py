@@ -27,7 +27,10 @@ T = TypeVar("T")
 
 _PARCEL_MESSAGES = 8
 _STOP_S = 20.0
+_STARTING_S = 15.0  # by then a new chat has run its hooks and its MCP server, if it ever will
+_LISTING_S = 0.3  # from the handshake until Claude Code has taken in the tools
 _FILE_CLOCK_SLACK_S = 0.05
+_NOT_TYPED = ("<cross-session-message", "<task-notification")
 _STATUS = {
     None: Status.IDLE,
     "idle": Status.IDLE,
@@ -47,7 +50,12 @@ class Session:
     """`changed` is called whenever `chat` may give something new."""
 
     def __init__(
-        self, host: Host, installation: Installation, entry: Entry, changed: Callable[["Session"], object]
+        self,
+        host: Host,
+        installation: Installation,
+        entry: Entry,
+        changed: Callable[["Session"], object],
+        exited: Callable[["Session"], object],
     ) -> None:
         self.id = entry.session_id
         self.entry = entry
@@ -75,8 +83,13 @@ class Session:
         self._mod_wrote = 0.0
         self._postman: Line | None = None
         self._stop_wanted = False
+        self._has_tools = False
         self._mod_trace = Path(host.home.file(TRACES, f"{self.id}.mod"))
         self._hook_trace = Path(host.home.file(TRACES, f"{entry.pid}.hook"))
+        self._unwatch = watching.on_exit(entry.pid, lambda: exited(self))
+        left = min(_STARTING_S, entry.started_at / 1000 + _STARTING_S - time.time())
+        self._starting = left > 0
+        self._start_ends = asyncio.get_running_loop().call_later(max(0, left), self._started)
         # A hook can answer an elicitation in the person's place.
         self._prompts_person = entry.entrypoint == "cli" and not any(
             installation.values("hooks", name, entry=entry) for name in ("Elicitation", "ElicitationResult")
@@ -98,11 +111,11 @@ class Session:
     def chat(self) -> Chat:
         entry = self.entry
         status = _STATUS.get(entry.status, Status.UNKNOWN)
-        can = (
-            {Ability.MESSAGE, Ability.MID_TURN, Ability.START, Ability.FORK}
-            if self.hooked
-            else {Ability.FORK}
-        )
+        can = {Ability.FORK}
+        if self.hooked or self._starting:
+            can |= {Ability.MESSAGE, Ability.MID_TURN, Ability.START}
+        if self._mod_wrote:
+            can.add(Ability.STOP)
         return Chat(
             id=self.id,
             harness=NAME,
@@ -114,7 +127,7 @@ class Session:
             last_activity=max(entry.status_updated_at, entry.started_at) / 1000,
             folder=entry.cwd,
             access=self.access,
-            can=frozenset(can | ({Ability.STOP} if self._mod_wrote else set())),
+            can=frozenset(can),
             room=_PARCEL_MESSAGES if self.hooked and self._postman and not self.awaits_first_prompt else 0,
             prompts_person=self._prompts_person,
             automation=self.automation,
@@ -185,7 +198,7 @@ class Session:
         self.last_reply = None
         self.title = self.title or transcripts.title_of(prompt)
         self.awaits_first_prompt = False
-        if self.entry.prompted_at > self._prompted_at and not prompt.startswith("<cross-session-message"):
+        if self.entry.prompted_at > self._prompted_at and not prompt.startswith(_NOT_TYPED):
             self._prompted_at = self.entry.prompted_at
             if not (envelope.is_first_message(prompt) or self.automation):
                 self._host.prompted(self.id)
@@ -207,8 +220,16 @@ class Session:
         self.update()
         return delivery
 
+    def tools_served(self) -> None:
+        self._has_tools = True
+        self._signal.fire()
+
     async def next_mail(self, line: Line) -> str:
         if self._postman is not line:
+            # Mail that waited would start a turn at once, before the chat has the tools to act on it.
+            if self._starting:
+                await self.until(lambda: self._has_tools or not self._starting)
+                await asyncio.sleep(_LISTING_S)
             self._postman = line
             line.on_close(lambda: self._postman_left(line))
             self.update()
@@ -244,13 +265,15 @@ class Session:
             raise PeerhailError("timeout", "Claude Code did not end the turn. Press Esc in that chat.")
         return True
 
-    def watch_exit(self, callback: Callable[[], object]) -> None:
-        self._unwatch = watching.on_exit(self.entry.pid, callback)
+    def _started(self) -> None:
+        self._starting = False
+        self.update()
 
     def close(self, *, ended: bool) -> None:
         """Without `ended` the chat runs on, and only we are leaving."""
         self.closed = True
         self._unwatch()
+        self._start_ends.cancel()
         if delivery := self.delivery:
             delivery.look()
             delivery.end(delivery.parcel.lost if delivery.admitted else delivery.parcel.returned)

@@ -151,7 +151,7 @@ def _check_running(home: Home, installation: Installation) -> list[Check]:
             continue
         chat = f"The chat in process {entry.pid}"
         if not os.path.exists(home.file(TRACES, f"{entry.pid}.hook")):
-            finding = f"{chat} has not run the plugin's hooks, so mail for it waits."
+            finding = f"{chat} has not run the plugin's hooks, so it cannot be messaged."
             checks.append(Check(NAME, False, finding, "Restart it with `claude --continue`."))
         elif not os.path.exists(home.file(TRACES, f"{entry.session_id}.mod")):
             finding = f"{chat} has not loaded the plugin's mod, so peerhail cannot stop it."

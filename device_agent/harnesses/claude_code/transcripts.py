@@ -83,6 +83,8 @@ class Row(Struct, rename="camel"):
             text, source = _text(self.message.content), self.origin
         else:
             return None
+        if text.startswith("<bash-input>"):
+            return "(The person ran a shell command.)"
         if source and source.kind == "peer":
             return source.body or text
         if source and source.kind == "human" and not text.startswith(_NOT_PROMPTS):

@@ -1,0 +1,31 @@
+import shutil
+import subprocess
+
+from device_agent.harnesses import watching
+from tests.support.waiting import soon
+
+
+async def test_the_end_of_a_process_is_told_also_when_it_came_first():
+    told = []
+    with subprocess.Popen(["sleep", "600"]) as process:
+        watching.on_exit(process.pid, lambda: told.append("killed"))
+        watching.on_exit(process.pid, lambda: told.append("cancelled"))()
+        process.kill()
+    watching.on_exit(process.pid, lambda: told.append("gone"))
+    await soon(lambda: len(told) == 2)
+    assert sorted(told) == ["gone", "killed"]
+
+
+async def test_a_file_is_followed_from_before_it_exists_and_through_its_removal(tmp_path):
+    file = tmp_path / "a" / "b" / "file"
+    seen = []
+    unwatch = watching.follow(file, lambda: seen.append(file.read_text() if file.exists() else None))
+    for _ in range(2):
+        file.parent.mkdir(parents=True)
+        file.write_text("made")
+        await soon(lambda: seen[-1:] == ["made"])
+        file.write_text("changed")
+        await soon(lambda: seen[-1] == "changed")
+        shutil.rmtree(tmp_path / "a")
+        await soon(lambda: seen[-1] is None)
+    unwatch()
