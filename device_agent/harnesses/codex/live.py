@@ -66,6 +66,7 @@ class Live:
         self.permissions: Permissions | None = None
         self.running = thread.status.active
         self.gone = False
+        self.handing = asyncio.Lock()  # held for the length of a hand-over
         self.steps = 0  # counts prompts taken and turns ended
         self.interrupted: deque[str] = deque(maxlen=8)
         self.taken: Callable[[Item], object] = lambda _: None

@@ -33,6 +33,10 @@ class Mail:
         return message in self._handed.get(chat, ())
 
     async def deliver(self, live: Live, parcel: Parcel) -> None:
+        async with live.handing:
+            await self._hand_over(live, parcel)
+
+    async def _hand_over(self, live: Live, parcel: Parcel) -> None:
         self._handed[live.id] = messages = [letter.id for letter in parcel.letters]
         await self._host.durable()
         sent = taken = False
@@ -77,6 +81,10 @@ class Mail:
 
     async def shows(self, server: Server, chat: str, live: Live | None, message: str) -> bool:
         """Waits while a running turn may yet take the message."""
+        if live:
+            # The agent gives up on a parcel when its chat closes, which may be just as a turn starts with it.
+            async with live.handing:
+                pass
         while True:
             steps = live.steps if live else 0
             pending = live and live.running and self.may_be_pending(chat, message)

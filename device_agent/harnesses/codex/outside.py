@@ -2,20 +2,22 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
 
 from device_agent.concurrency import Alarm, Background
 from device_agent.harnesses.codex import programs, rollout
 from device_agent.harnesses.codex.access import Permissions
 from device_agent.harnesses.codex.folders import FolderWatch
 from device_agent.harnesses.codex.installation import Installation
-from device_agent.harnesses.watching import Cancel, on_exit
+from device_agent.harnesses.watching import Cancel, on_change, on_exit
 
 # A look goes through the machine's processes, and changes come in bursts.
-_SETTLE_S = 0.3
+_SETTLE_S = 0.5
 
 
 class Outside:
-    """`changed` is awaited for a chat that was opened, first prompted or closed."""
+    """`changed` is awaited for a chat that was opened, written to or closed."""
 
     def __init__(
         self, codex: Installation, background: Background, changed: Callable[[str], Awaitable[None]]
@@ -26,6 +28,7 @@ class Outside:
         self._due = Alarm(lambda: background.spawn(self.look()))
         self._watches: dict[str, FolderWatch] = {}
         self._exits: dict[int, Cancel] = {}
+        self._logs: dict[str, Cancel] = {}
         self.holders: dict[str, programs.Holder] = {}
         self.permissions: dict[str, Permissions | None] = {}
 
@@ -54,6 +57,13 @@ class Outside:
             self._exits.pop(pid)()
         for pid in pids - self._exits.keys():
             self._exits[pid] = on_exit(pid, self._stir)
+        logs = {holder.log for holder in holders.values() if holder.log}
+        for log in self._logs.keys() - logs:
+            self._logs.pop(log)()
+        for log in logs - self._logs.keys():
+            with suppress(OSError):
+                self._logs[log] = on_change(Path(log), self._stir)
+                self._stir()  # for what was written since the scan
         # A first prompt changes nothing among the locks, but it does write to Codex's index.
         if all(holder.log for holder in holders.values()):
             if watch := self._watches.pop("index", None):
@@ -66,5 +76,5 @@ class Outside:
         self._due.cancel()
         for watch in self._watches.values():
             watch.close()
-        for cancel in self._exits.values():
+        for cancel in (*self._exits.values(), *self._logs.values()):
             cancel()

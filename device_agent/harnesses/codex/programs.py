@@ -65,18 +65,20 @@ async def listener(port: int) -> int | None:
 class Holder(Struct, frozen=True):
     pid: int
     log: str | None  # the thread's; there is none before its first prompt
+    written_at: float = 0
 
 
 def holders(locks: Path) -> dict[str, Holder]:
     """By thread, the processes other than the daemon that run one."""
     found = {}
     for process in _running():
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             if is_daemon(process) or process.cmdline()[1:2] in (["exec"], ["e"], ["review"]):
                 continue
             files = [Path(file.path) for file in process.open_files()]
             logs = {file.stem[-_ID_LENGTH:]: str(file) for file in files if file.suffix == ".jsonl"}
             for file in files:
                 if file.parent == locks and len(file.stem) == _ID_LENGTH:
-                    found[file.stem] = Holder(process.pid, logs.get(file.stem))
+                    log = logs.get(file.stem)
+                    found[file.stem] = Holder(process.pid, log, Path(log).stat().st_mtime if log else 0)
     return found

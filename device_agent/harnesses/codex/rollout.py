@@ -4,7 +4,7 @@ The daemon tells them only to a subscriber, and a subscriber keeps a thread load
 them for an idle chat, and for one that runs outside the daemon.
 """
 
-import mmap
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -14,8 +14,8 @@ from msgspec import Struct
 from device_agent.harnesses.codex.access import NO_SANDBOX, READ_ONLY, WORKSPACE, Permissions
 from device_agent.harnesses.codex.wire import Policy
 
-# They are written at the start of each turn and at each change, so this has to span one turn's output.
-_SEARCHED_BYTES = 32 << 20
+# They are written at the start of each turn and at each change, so a tail has to span one turn's output.
+_TAILS = (128 << 10, 2 << 20, 32 << 20)
 _MARK = b'"approval_policy":'
 _ROOT = {"type": "special", "value": {"kind": "root"}}
 
@@ -66,18 +66,23 @@ _LINE = msgspec.json.Decoder(_Context | _Event)
 def last_permissions(path: str | None) -> Permissions | None:
     if not path:
         return None
-    with (
-        suppress(OSError, ValueError),  # not written yet, or empty
-        open(path, "rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log,
-    ):
-        floor, end = max(0, len(log) - _SEARCHED_BYTES), len(log)
-        while (mark := log.rfind(_MARK, floor, end)) >= 0:
-            end = max(floor, log.rfind(b"\n", floor, mark))
-            with suppress(msgspec.DecodeError):  # half written, or some tool's output
-                payload = _LINE.decode(log[end : log.find(b"\n", mark)]).payload
-                found = payload.thread_settings if isinstance(payload, _Applied) else payload
-                return Permissions(
-                    found.permission_profile.sandbox, found.approval_policy, found.approvals_reviewer
-                )
+    with suppress(OSError), open(path, "rb") as file:  # there is none before the first prompt
+        size = os.fstat(file.fileno()).st_size
+        for length in _TAILS:
+            file.seek(max(0, size - length))
+            if (found := _last_in(file.read(length))) or length >= size:
+                return found
+    return None
+
+
+def _last_in(tail: bytes) -> Permissions | None:
+    end = len(tail)
+    while (mark := tail.rfind(_MARK, 0, end)) >= 0:
+        end = max(0, tail.rfind(b"\n", 0, mark))
+        with suppress(msgspec.DecodeError):  # half written, or some tool's output
+            payload = _LINE.decode(tail[end : tail.find(b"\n", mark)]).payload
+            found = payload.thread_settings if isinstance(payload, _Applied) else payload
+            return Permissions(
+                found.permission_profile.sandbox, found.approval_policy, found.approvals_reviewer
+            )
     return None

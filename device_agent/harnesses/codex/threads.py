@@ -81,8 +81,9 @@ class Threads:
 
     async def close(self) -> None:
         self._closing = True
-        await self.daemon.close()
         await self._background.close()
+        await self.daemon.close()
+        await self._background.close()  # what the last events began
         self.outside.close()
 
     def knows(self, id: str) -> bool:
@@ -206,12 +207,15 @@ class Threads:
             self._drop(id)
 
     async def _outside_changed(self, id: str) -> None:
-        holder = self.outside.holders.get(id)
-        if (holder and holder.log) or id in self._stored:
-            await quietly(self.refresh(id))
+        holder, known = self.outside.holders.get(id), self._stored.get(id)
+        if holder and known and known.preview and not self.daemon.server:
+            # A private server for each write would cost more than a late title does.
+            self._stored[id] = replace(known, updated_at=holder.written_at)
+        elif known or (holder and holder.log):
+            await quietly(self._refresh(id))
         self.publish(id)
 
-    async def refresh(self, id: str) -> None:
+    async def _refresh(self, id: str) -> None:
         async with self.daemon.any_server() as server:
             with suppress(Refusal):
                 thread = (await server.call("thread/read", Found, threadId=id)).thread

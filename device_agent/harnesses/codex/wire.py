@@ -1,7 +1,7 @@
 """The parts of Codex's app-server protocol that we read.
 
-What has no field here is skipped by the decoder, so command output, diffs and reasoning never become
-values. `codex app-server generate-json-schema --experimental` prints the whole contract.
+What has no field here, such as command output and diffs, is skipped by the decoder.
+`codex app-server generate-json-schema --experimental` prints the whole contract.
 """
 
 from typing import Any, Generic, TypeVar
