@@ -88,7 +88,8 @@ async def invoke(agent: Agent, line: Line | None, name: str, params: Mapping[str
             "person_only",
             "Only the person can do that, and this runs inside a chat. Use a terminal of your own.",
         )
+    losses = agent.database.losses
     result = await found.function(Call(agent, caller, line), **arguments)
     if found.writes:
-        await agent.database.durable()
+        await agent.database.durable(since=losses)
     return result

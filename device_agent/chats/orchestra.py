@@ -20,7 +20,7 @@ from device_agent.concurrency import Background
 from device_agent.config import Config, Role
 from device_agent.errors import PeerhailError
 from device_agent.link.calls import WaitForChat
-from device_agent.model import HERE, Ability, Access, Clock, Level, Outcome, Value, moment, new_id
+from device_agent.model import HERE, Ability, Access, Clock, Level, Outcome, Status, Value, moment, new_id
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
@@ -88,6 +88,18 @@ class Orchestra:
         self._background = background
         self._proposals = Shelf(database, "proposal", Proposal)
         self._launching: Counter[str] = Counter()
+        registry.changed.listen(self._changed)
+
+    def _changed(self, id: str) -> None:
+        """Role agents end with their orchestrator."""
+        chat = self._registry.get(id)
+        if chat and chat.facts.orchestra and chat.live.status is Status.CLOSED:
+            for agent in role_agents(self._registry, id):
+                self._background.spawn(self._stop(agent))
+
+    async def _stop(self, agent: LocalChat) -> None:
+        with suppress(PeerhailError):
+            await self._registry.harness(agent).stop(agent.live)
 
     def roles(self) -> dict[str, Role]:
         return BUILT_IN_ROLES | self._config.settings.roles
@@ -148,11 +160,18 @@ class Orchestra:
             raise PeerhailError(
                 "disabled", "Orchestra is off for this chat. Use propose_orchestra to offer it to the person."
             )
-        chats = [self._agent(orchestrator, id) for id in agents] + await self._launch_all(
-            orchestrator, assignments
-        )
-        if not chats:
+        earlier = [self._agent(orchestrator, id) for id in agents]
+        if not (earlier or assignments):
             raise PeerhailError("usage", "Give a role and a task, or the id of an agent to collect.")
+        launches = self._launch_all(orchestrator, assignments)
+        try:
+            return await self._collect(earlier + [await asyncio.shield(one) for one in launches], timeout_s)
+        except BaseException:
+            # The orchestrator was interrupted, and will never learn these agents' ids.
+            self._background.spawn(self._call_off(launches))
+            raise
+
+    async def _collect(self, chats: list[LocalChat], timeout_s: float) -> list[RoleResult]:
         watches = [asyncio.create_task(self._result(chat)) for chat in chats]
         try:
             await asyncio.wait(watches, timeout=timeout_s)
@@ -172,9 +191,9 @@ class Orchestra:
             raise PeerhailError("not_found", f"This chat has no role agent {id!r}.")
         return chat
 
-    async def _launch_all(
+    def _launch_all(
         self, orchestrator: LocalChat, assignments: Sequence[Assignment]
-    ) -> list[LocalChat]:
+    ) -> list[asyncio.Task[LocalChat]]:
         roles = self.roles()
         for assignment in assignments:
             limits.checked_text(assignment.task, "task")
@@ -190,21 +209,14 @@ class Orchestra:
                 f"At most {limits.ROLE_AGENTS} role agents run at once, and {running} are running.",
             )
         self._launching[orchestrator.id] += len(assignments)
-        launches = [
+        return [
             self._background.spawn(self._launch(orchestrator, one, roles[one.role])) for one in assignments
         ]
-        try:
-            return [await asyncio.shield(launch) for launch in launches]
-        except BaseException:
-            # Nobody would learn these agents' ids, or stop the ones that are still starting.
-            self._background.spawn(self._call_off(launches))
-            raise
 
     async def _call_off(self, launches: list[asyncio.Task[LocalChat]]) -> None:
         for launch in launches:
             with suppress(PeerhailError):
-                chat = await launch
-                await self._registry.harness(chat).stop(chat.live)
+                await self._stop(await launch)
 
     async def _launch(self, orchestrator: LocalChat, assignment: Assignment, role: Role) -> LocalChat:
         live = orchestrator.live

@@ -35,6 +35,7 @@ class Database:
         self._alarm = Alarm(self.commit) if autocommit else None
         self._callbacks: list[Callable[[], object]] = []
         self._waiters: list[asyncio.Future[None]] = []
+        self.losses = 0
         self.rolled_back = Signal()
         try:
             self._open()
@@ -85,7 +86,11 @@ class Database:
         if self._alarm:
             self._alarm.set()
 
-    async def durable(self) -> None:
+    async def durable(self, since: int | None = None) -> None:
+        """A caller that awaited after writing gives `losses` as it was before, in case the write went
+        meanwhile."""
+        if since is not None and since != self.losses:
+            raise PeerhailError("storage", f"A write to {self._path} failed. Free some space and try again.")
         if self._sql.in_transaction:
             self._waiters.append(waiter := asyncio.get_running_loop().create_future())
             self.after_commit(lambda: None if waiter.done() else waiter.set_result(None))
@@ -106,6 +111,7 @@ class Database:
 
     def rollback(self, error: PeerhailError) -> None:
         self._sql.rollback()
+        self.losses += 1
         waiters, self._callbacks, self._waiters = self._waiters, [], []
         for waiter in waiters:
             if not waiter.done():

@@ -58,3 +58,16 @@ async def test_only_an_orchestrator_runs_roles_and_a_narrow_one_may_start_anothe
     with refused("disabled"):
         await desk.do.run_roles(desk.puppet.add("plain"), [REVIEW])
     assert (await desk.do.start(conductor, Plan(text="go", orchestra=True))).orchestra
+
+
+@pytest.mark.parametrize("ending", ["interrupted", "closed"])
+async def test_role_agents_do_not_run_on_when_their_orchestrator_ends_in_its_own_harness(
+    desk, conductor, ending
+):
+    running = asyncio.create_task(desk.do.run_roles(conductor, [REVIEW]))
+    (agent,) = await soon(lambda: desk.puppet.launches)
+    if ending == "closed":
+        desk.puppet.change(conductor, status=Status.CLOSED)
+    else:
+        running.cancel()
+    await soon(lambda: desk.puppet.chats[agent].status is Status.IDLE and running.done())
