@@ -7,6 +7,9 @@ export function h(tag, attributes, ...children) {
   return element;
 }
 
+// The broker's messages, and ours, put commands in backticks.
+export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : new Text(part)));
+
 // Changes only what differs, so that a selection or a tooltip outlasts an update.
 export function update(parent, children) {
   children.forEach((wanted, index) => {

@@ -1,6 +1,6 @@
 // Signing in, asking the broker again and again while the page is in view, and saying when that fails.
 
-import { update } from "./dom.js";
+import { prose, update } from "./dom.js";
 import * as views from "./views.js";
 import { duration } from "./words.js";
 
@@ -95,8 +95,7 @@ function drawFrame() {
 
 function notify(text) {
   $("notice").hidden = !text;
-  // A screen reader speaks each change.
-  if ($("notice").textContent !== text) $("notice").textContent = text;
+  update($("notice"), prose(text));
 }
 
 // The link from `peerhail admin-token` holds the token after its #, which browsers send to no server.

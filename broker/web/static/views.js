@@ -1,6 +1,6 @@
 // From the status endpoints' answers to elements. Ages are by the broker's clock, which may not be ours.
 
-import { h } from "./dom.js";
+import { h, prose } from "./dom.js";
 import { count, duration, number, size } from "./words.js";
 
 const DAY_MS = 86400e3;
@@ -8,6 +8,7 @@ const USAGE_DAYS = 30;
 // More would be slow to draw, and nobody reads them all. The filter finds the rest.
 const ACCOUNTS_SHOWN = 50;
 
+const MODES = { private: "Private", single: "One server", sentinel: "Sentinel", cluster: "Cluster" };
 const TONES = { online: "good", reconnecting: "warn", offline: "idle" };
 
 const sum = (items, field) => items.reduce((total, item) => total + item[field], 0);
@@ -26,9 +27,9 @@ function tile(name, value, detail, ...more) {
 
 function card(name, heading, columns, rows) {
   const head = h("tr", {}, columns.map((column) => h("th", { scope: "col" }, column)));
-  const body = rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", {}, cell))));
+  const body = rows.map((cells) => h("tr", {}, cells.map((cell, at) => h("td", { "data-column": columns[at] }, cell))));
   return h("section", { class: "card", "aria-label": name }, h("h2", { class: "heading" }, heading),
-    h("div", { class: "scrolls" }, h("table", {}, h("thead", {}, head), h("tbody", {}, body))));
+    h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 
 function usageChart(accounts, now) {
@@ -66,7 +67,7 @@ function totals(accounts, now) {
 
 function health(name, { healthy, problems }, detail) {
   return tile(name, healthy ? state("good", "Healthy") : state("bad", "Needs attention"), detail,
-    h("ul", { class: "problems" }, problems.map((problem) => h("li", {}, problem))));
+    h("ul", { class: "problems" }, problems.map((problem) => h("li", {}, prose(problem)))));
 }
 
 function machinery({ time, replicas, redis, worker }) {
@@ -76,7 +77,7 @@ function machinery({ time, replicas, redis, worker }) {
   const latest = Object.values(worker.last_done).filter(Boolean).sort().at(-1);
   return [
     h("div", { class: "tiles" },
-      health("Redis", redis, `${redis.mode} · ${versions} · ${memory}`),
+      health("Redis", redis, `${MODES[redis.mode]} · version ${versions} · ${memory}`),
       health("Worker", worker, [
         `${worker.workers} running · ${count(worker.queued_jobs, "job")} waiting · ${worker.failed_jobs} failed · `,
         latest ? moment(latest, time, "last done % ago") : "none done yet",
@@ -103,9 +104,9 @@ function deviceRow(device, now) {
   ];
 }
 
-function accountCard({ account, time, devices, usage }) {
+function accountCard({ account, time, devices, usage }, withUsage) {
   const used = soft(`${count(usage.envelopes, "envelope")}, ${size(usage.bytes)} in ${USAGE_DAYS} days`);
-  return card(`Account ${account}`, ["Account", h("code", {}, account), used],
+  return card(`Account ${account}`, ["Account", h("code", {}, account), withUsage ? used : null],
     ["Device", "Presence", "Version", "Waiting", "Oldest"], devices.map((device) => deviceRow(device, time)));
 }
 
@@ -121,7 +122,10 @@ export function accounts(status, filter) {
   const shown = found.slice(0, ACCOUNTS_SHOWN);
   const note = all.length
     ? `${number(shown.length)} of ${count(all.length, "account")} shown`
-    : ["No accounts yet. ", h("code", {}, "peerhail-broker signup"), " prints a code that creates one"];
+    : prose("No accounts yet. `peerhail-broker signup` prints a code that creates one");
   const version = `Broker ${status.broker_version}`;
-  return [...shown.map(accountCard), h("footer", {}, status.accounts ? [note, ` · ${version}`].flat() : version)];
+  return [
+    ...shown.map((account) => accountCard(account, all.length > 1)),
+    h("footer", {}, status.accounts ? [note, ` · ${version}`].flat() : version),
+  ];
 }
