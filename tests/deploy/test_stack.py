@@ -193,6 +193,14 @@ def test_a_replica_that_hangs_is_left_out(deployment, stack):
         stack.signal("broker-2", signal.SIGCONT)
 
 
+def test_with_no_replica_the_proxy_answers_with_an_error_and_logs_no_token(deployment, stack):
+    for name in REPLICAS:
+        stack.kill(name)
+    assert deployment.get("/v1/status", deployment.operator_token)[0] in (502, 503)
+    eventually(lambda: '"uri":"/v1/status"' in stack.logs("caddy"))
+    assert deployment.operator_token not in stack.logs("caddy")
+
+
 def test_mail_for_a_device_that_is_off_outlasts_a_kill_of_redis_and_arrives_in_order(deployment, stack):
     """Promises 1 and 2."""
     first = deployment.listen("laptop", "inbox")
