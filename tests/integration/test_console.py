@@ -307,7 +307,7 @@ def test_a_card_that_has_just_moved_takes_no_click(solo, console, tool_user):
         call("send_message", chat="target", text=text)
         expect(cards).to_have_count(count)
     approve = cards.first.get_by_role("button", name="Approve")
-    approve.hover()
+    expect(shown.page.locator("[data-settling]")).to_have_count(0)  # no real timer outlives the real clock
     box = approve.bounding_box()
     shown.page.clock.install(time=0)
     shown.page.clock.pause_at(3600)

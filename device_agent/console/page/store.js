@@ -2,6 +2,10 @@
 
 import { call, connect } from "./agent.js";
 
+// A harness may say that a turn has begun before its transcript holds the prompt,
+// and says no more when it does. So a busy chat that has changed is read a second time, this much later.
+const TRANSCRIPT_LAG_MS = 2000;
+
 export const state = {
   link: "connecting",
   loaded: false,
@@ -54,6 +58,8 @@ export function select(target) {
       readPast: new Set(), // the messages that had been delivered before that read
       readError: null,
       hasTraffic: false,
+      secondLook: null, // its timer
+      lookAgain: false,
     };
     follow();
     for (const name of ["traffic", "tasks", "activity"]) load(name);
@@ -121,8 +127,12 @@ const LOADERS = {
     const { status, last_activity, turns_ended } = open.view;
     const delivered = open.messages.filter((one) => one.incoming && one.state === "delivered");
     const version = JSON.stringify([status, last_activity, turns_ended, delivered.at(-1)?.id]);
-    if (version === open.version) return;
-    open.version = version;
+    if (version === open.version && !open.lookAgain) return;
+    clearTimeout(open.secondLook);
+    if (version !== open.version && status === "busy") {
+      open.secondLook = setTimeout(readAgain, TRANSCRIPT_LAG_MS, open);
+    }
+    Object.assign(open, { version, lookAgain: false });
     try {
       const read = await call("conversation", where(open.view));
       Object.assign(open, read, { readPast: new Set(delivered.map((one) => one.id)), readError: null });
@@ -173,8 +183,8 @@ function refresh(topics) {
   return Promise.all([...new Set(topics.flatMap((topic) => TOPICS[topic]))].map(load));
 }
 
-export function readAgain() {
-  Object.assign(state.open, { version: null, readError: null });
+export function readAgain(open) {
+  open.lookAgain = true;
   load("conversation");
 }
 

@@ -56,7 +56,7 @@ function standing({ view, listed, readError }) {
     return notice("state", name(view.device), " cannot be reached now. Messages wait until it is back.");
   }
   if (readError)
-    return notice("state", withCode(readError), h("button", { onclick: readAgain }, "Read again"));
+    return notice("state", withCode(readError), h("button", { onclick: () => readAgain(state.open) }, "Read again"));
   const opener = view.open_with && [" Open it with ", h("code", {}, exact(view.open_with))];
   return {
     busy: h("p.working", { "data-key": "state" }, dot("busy"), "Working"),
