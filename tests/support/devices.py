@@ -71,6 +71,8 @@ class Stream:
 class Device:
     """`env` replaces the scrubbed environment; it must name a throwaway HOME and PEERHAIL_HOME."""
 
+    program = PEERHAIL
+
     def __init__(self, folder, name, env=None):
         self.name = name
         self.folder = self.cwd = Path(folder)
@@ -82,7 +84,7 @@ class Device:
     def run(self, *arguments, stdin="", check=True, timeout=90):
         """The real command, with no terminal."""
         done = subprocess.run(
-            [PEERHAIL, *arguments],
+            [self.program, *arguments],
             input=stdin,
             env=self.env,
             cwd=self.cwd,
@@ -101,7 +103,7 @@ class Device:
 
     def spawn(self, *arguments):
         process = subprocess.Popen(
-            [PEERHAIL, *arguments, "--json"],
+            [self.program, *arguments, "--json"],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             env=self.env,
