@@ -16,6 +16,9 @@ _INSTALL_S = 1800
 
 # For each package manager, ways to try in turn: distributions are moving from Redis to Valkey.
 _REFRESH = {"apt-get": "apt-get update"}
+# apt also starts a server for the whole machine, with no password, now and at every boot. The broker runs its
+# own, and nobody can be using that one, since there was no Redis a moment ago.
+_SWITCH_OFF = {"apt-get": ("service {} stop", "update-rc.d {} disable")}
 _INSTALL = {
     "apt-get": ("env DEBIAN_FRONTEND=noninteractive apt-get install -y", ("redis-server", "valkey-server")),
     "dnf": ("dnf install -y", ("valkey", "redis")),
@@ -44,12 +47,20 @@ def run(settings: Settings, arguments: Namespace) -> int:
         _say(f"  {shlex.join(command)}")
     for command in attempts[1:]:
         _say(f"or, if that fails:\n  {shlex.join(command)}")
+    switch_off = _SWITCH_OFF.get(manager, ())
+    if switch_off:
+        _say("and switches off the package's own service, which peerhail does not use:")
+    for step in switch_off:
+        _say(f"  {shlex.join(root + step.format(packages[0]).split())}")
     if not arguments.yes:
         confirm("Go ahead?")
     for command in refresh:
         _succeeds(command)  # One broken source fails the refresh, but need not stop the install.
-    if not any(_succeeds(command) for command in attempts):
+    if not (package := next((command[-1] for command in attempts if _succeeds(command)), None)):
         raise NoRedisServer(f"the install failed; run `{shlex.join(attempts[0])}` yourself to see why")
+    # A list, so that each step is tried.
+    if not all([_succeeds(root + step.format(package).split()) for step in switch_off]):  # noqa: C419
+        _say(f"The {package} service could not be switched off. peerhail does not need it.")
     if not (found := find_server()):
         raise NoRedisServer("the package is installed, but neither redis-server nor valkey-server is on PATH")
     _say(f"Installed {found}")
@@ -69,6 +80,8 @@ def _as_root() -> list[str]:
 def _succeeds(command: list[str]) -> bool:
     try:
         return subprocess.run(command, stdout=sys.stderr, timeout=_INSTALL_S, check=False).returncode == 0
+    except FileNotFoundError:
+        return False
     except subprocess.TimeoutExpired:
         raise BrokerError(f"`{shlex.join(command)}` did not finish; run it yourself to see why") from None
 

@@ -215,6 +215,8 @@ class TestSetup:
         (tmp_path / "env").symlink_to(shutil.which("env"))
         scripts = {
             "sudo": '[ "$1" = -n ] && shift; exec "$@"',
+            "service": 'echo service "$@" >> "$HOME/calls"',
+            "update-rc.d": 'echo update-rc.d "$@" >> "$HOME/calls"',
             "apt-get": f'echo "$@" >> "$HOME/calls"; [ "$3" = valkey-server ] || exit 100\n'
             f'{shutil.which("ln")} -s sudo "$HOME/valkey-server"',
         }
@@ -228,7 +230,8 @@ class TestSetup:
         assert "apt-get install -y redis-server" in done.stderr and "--yes" in failure(done)
         assert not (tmp_path / "calls").exists()
 
-    def test_it_installs_once(self, machine, tmp_path):
+    def test_it_installs_once_and_leaves_no_service_on(self, machine, tmp_path):
         assert [run_broker(machine, "setup", "--yes").returncode for _ in range(2)] == [0, 0]
         calls = (tmp_path / "calls").read_text().splitlines()
-        assert calls == ["update", "install -y redis-server", "install -y valkey-server"]
+        assert calls[:3] == ["update", "install -y redis-server", "install -y valkey-server"]
+        assert calls[3:] == ["service valkey-server stop", "update-rc.d valkey-server disable"]
