@@ -11,18 +11,24 @@ from device_agent.errors import PeerhailError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Unpack
+    from typing import Any, Unpack
 
     from device_agent import results
     from device_agent.client.listener import Listener
 
-# How long a wait for a reply outlasts an agent that is away: enough for an upgrade or a service's restart.
+# How long a wait outlasts an agent that is away: enough for an upgrade or a service's restart.
 _RESTART_S = 120.0
 
 FAILED = ("refused", "expired", "unconfirmed")
 
 
-def checked_timeout(timeout: float | None) -> float:
+def checked_timeout(timeout: float | None, *, wait: bool = True) -> float:
+    if timeout is not None and not wait:
+        raise PeerhailError(
+            "usage",
+            "A timeout limits the wait for a reply, so it needs --wait. "
+            "To limit how long a message waits for its chat, send it with --ttl.",
+        )
     if timeout is not None and not 0 <= timeout <= WAIT_S:
         raise PeerhailError(
             "too_long" if timeout > 0 else "usage",
@@ -64,7 +70,7 @@ class ChatCalls(Pool):
 
         A message that was sent and then refused is a report in that state, not an exception.
         """
-        checked_timeout(timeout)  # before anything is sent
+        checked_timeout(timeout, wait=wait)  # before anything is sent
         report: results.Report = self._call("send", PATIENT_CALL_S, address=address, text=text, ttl=ttl)
         return self.reply_to(report, timeout=timeout) if wait else report
 
@@ -75,22 +81,28 @@ class ChatCalls(Pool):
         """
         if sent["state"] in FAILED:
             return {**sent, "timed_out": False}
-        deadline = time.monotonic() + checked_timeout(timeout)
+        patience_s = checked_timeout(timeout)
+        try:
+            report: results.Report = self._outlast("await_reply", patience_s, id=sent["id"])
+        except PeerhailError as error:
+            raise PeerhailError(
+                error.code,
+                f"The message was sent, but the wait for its reply failed. {error} "
+                f"`peerhail messages {sent['id']} --wait` resumes it.",
+                error.retry_after_s,
+            ) from None
+        return report
+
+    def _outlast(self, method: str, patience_s: float, /, **params: object) -> Any:
+        """A wait that is asked again, for the time that is left, when the agent is back from a restart."""
+        deadline = time.monotonic() + patience_s
         while True:
             try:
-                report: results.Report = self._call(
-                    "await_reply", PATIENT_CALL_S, id=sent["id"], timeout=max(0, deadline - time.monotonic())
-                )
+                left = max(0, deadline - time.monotonic())
+                return self._call(method, PATIENT_CALL_S, timeout=left, **params)
             except PeerhailError as error:
                 if not (is_outage(error) and self._is_back(min(_RESTART_S, deadline - time.monotonic()))):
-                    raise PeerhailError(
-                        error.code,
-                        f"The message was sent, but the wait for its reply failed. {error} "
-                        f"`peerhail messages {sent['id']} --wait` resumes it.",
-                        error.retry_after_s,
-                    ) from None
-            else:
-                return report
+                    raise
 
     def _is_back(self, patience_s: float) -> bool:
         for _ in tries(patience_s):
@@ -107,10 +119,10 @@ class ChatCalls(Pool):
         return reports
 
     def wait(self, *addresses: str, all: bool = False, timeout: float | None = None) -> results.Waited:
-        """Until any of the chats, or `all`, finish or need input."""
-        waited: results.Waited = self._call(
-            "wait", PATIENT_CALL_S, addresses=addresses, all=all, timeout=timeout
-        )
+        """Until any of the chats, or `all`, finish or need input. It outlasts a restart of the agent."""
+        patience_s = checked_timeout(timeout)
+        self._call("status")  # an agent that was not running to begin with is not waited for
+        waited: results.Waited = self._outlast("wait", patience_s, addresses=addresses, all=all)
         return waited
 
     def stop(self, address: str) -> results.Stopped:

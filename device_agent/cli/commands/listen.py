@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 _BATCH = 64
 # Of a command's output, its beginning and its end are kept: the end is where a result or an error is.
-_REPLY_HALF_BYTES = 16_000
+_REPLY_HALF = 16_000
+# Half a secret is not known for one. So far more is read of each end, and is masked before it is cut.
+_READ_HALF_BYTES = 256_000
 
 SKIP_PROMPTS = option("--skip-prompts", "declare that it acts without asking anyone", dest="skips_prompts")
 
@@ -113,11 +115,21 @@ def _output(listener: Listener, pipe: int) -> str:
         if not (chunk := os.read(pipe, 1 << 16)):
             break
         kept += chunk
-        left_out += max(0, len(kept) - 2 * _REPLY_HALF_BYTES)
-        del kept[_REPLY_HALF_BYTES:-_REPLY_HALF_BYTES]
-    if left_out:
-        kept[_REPLY_HALF_BYTES:_REPLY_HALF_BYTES] = f"\n[{left_out:,} bytes left out]\n".encode()
-    return kept.decode("utf-8", "replace")
+        left_out += max(0, len(kept) - 2 * _READ_HALF_BYTES)
+        del kept[_READ_HALF_BYTES:-_READ_HALF_BYTES]
+    return _shortened(kept.decode("utf-8", "replace"), left_out)
+
+
+def _shortened(output: str, left_out: int) -> str:
+    if len(output) <= 2 * _REPLY_HALF:
+        return output
+    from device_agent.chats.masking import mask
+
+    output = mask(output)
+    if (excess := len(output) - 2 * _REPLY_HALF) <= 0:
+        return output
+    gap = f"\n[about {left_out + excess:,} characters left out]\n"
+    return output[:_REPLY_HALF] + gap + output[-_REPLY_HALF:]
 
 
 def _end(shell: int) -> None:

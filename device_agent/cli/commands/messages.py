@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from device_agent.cli import prompts, screen
-from device_agent.cli.command import ADDRESS, TIMEOUT, Run, command, duration, option, positive
+from device_agent.cli.command import ADDRESS, Run, command, duration, option, positive
 from device_agent.client.chats import FAILED, checked_timeout
 from device_agent.errors import EXIT_FAILED, EXIT_REFUSED, PeerhailError
 from device_agent.text import one_line
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from device_agent.results import Report
 
 _WAIT = option("--wait", "wait for the reply, and print it")
+_TIMEOUT = option(
+    "--timeout D", "with --wait: give up after this long (default and most: 15m)", type=duration
+)
 
 
 @command(
@@ -21,12 +24,12 @@ _WAIT = option("--wait", "wait for the reply, and print it")
     ADDRESS,
     option("TEXT", "the message, or - to read it from stdin"),
     _WAIT,
-    TIMEOUT,
+    _TIMEOUT,
     option("--ttl D", "how long it may wait for the chat (default: 24h, most: 7d)", type=duration),
 )
 def send(run: Run) -> int:
     options = run.options
-    checked_timeout(options.timeout)
+    checked_timeout(options.timeout, wait=options.wait)
     report = run.client.send(options.address, prompts.text(options.text), ttl=options.ttl)
     return conclude(run, _with_reply(run, report) if options.wait else report)
 
@@ -77,12 +80,13 @@ def _show_report(report: Report) -> None:
     option("[ID]", "only this message"),
     option("--count N", "how many of the latest (default: 1000)", type=positive),
     _WAIT,
-    TIMEOUT,
+    _TIMEOUT,
 )
 def messages(run: Run) -> int:
     options = run.options
     if options.wait and not options.id:
         raise PeerhailError("usage", "--wait needs a message's id. `peerhail messages` lists them.")
+    checked_timeout(options.timeout, wait=options.wait)
     reports = run.client.messages(options.id, count=options.count)
     if options.wait:
         report = _with_reply(run, reports[0])

@@ -2,6 +2,8 @@
 
 import signal
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from device_agent import Client
 from tests.support.devices import PEERHAIL, is_gone
@@ -57,6 +59,47 @@ def test_a_huge_reply_keeps_both_ends_and_says_what_is_left_out(solo):
     reply = solo.json("send", "loud", "go", "--wait")["reply"]
     assert reply.startswith("first\n") and reply.endswith("last\ufffd") and "left out]" in reply
     assert len(reply) < 33_000
+
+
+def test_no_part_of_a_secret_is_left_where_a_huge_reply_is_cut(solo):
+    token, key = (
+        "ghp_" + "Q" * 36,
+        "-----BEGIN PRIVATE KEY-----\n" + "QQQQ\n" * 50 + "-----END PRIVATE KEY-----",
+    )
+    (solo.folder / "log").write_text(f"{'.' * 15_980}{token}{'.' * 900_000}{key}{'.' * 15_900}")
+    solo.listen("loud", "--exec", "cat log")
+    reply = solo.json("send", "loud", "go", "--wait")["reply"]
+    assert "Q" not in reply and reply.count("[secret masked]") == 2
+
+
+def test_a_timeout_with_no_wait_is_refused_before_anything_is_sent(solo):
+    solo.listen("box")
+    for words in (["send", "box", "hi"], ["messages"]):
+        done = solo.run(*words, "--timeout", "5", check=False)
+        assert done.returncode == 2 and "needs --wait" in done.stderr
+    assert states(solo) == []
+
+
+def test_a_wait_outlasts_a_crash_of_the_agent_but_does_not_wait_for_one_that_never_ran(solo, new_device):
+    assert new_device("idle").run("wait", "slow", check=False).returncode == 5
+    solo.listen("slow", "--exec", "cat; until [ -e go ]; do sleep 0.05; done")
+    solo.run("send", "slow", "hi")
+    asked = threading.Event()
+
+    class Watched(Client):
+        def _ask(self, idle, method, params):
+            connection = super()._ask(idle, method, params)
+            if method == "wait":
+                asked.set()
+            return connection
+
+    with Watched(solo.home.path) as client, ThreadPoolExecutor() as pool:
+        waiting = pool.submit(client.wait, "slow", timeout=90)
+        assert asked.wait(60)
+        solo.kill()
+        solo.start()
+        (solo.folder / "go").touch()
+        assert [(one["outcome"], one["reply"]) for one in waiting.result()["chats"]] == [("finished", "hi")]
 
 
 def test_the_command_gets_the_text_as_data_and_knows_its_sender(solo):
