@@ -15,6 +15,10 @@ from device_agent.model import Clock, Level, Value, moment, new_id
 log = logging.getLogger(__name__)
 
 
+class Denial(PeerhailError):
+    """The person's own no, as against a request that lapsed."""
+
+
 class Terms(Value, frozen=True):
     """What the person picks when approving a friend's task."""
 
@@ -72,7 +76,7 @@ class Approvals:
             expires_at=moment(now + limits.APPROVAL_S),
         )
         if not await self._ask(approval, caller.prompt if chat.live.prompts_person else None):
-            raise PeerhailError(
+            raise Denial(
                 "not_approved",
                 "The person said no, and nothing was done. Do not ask again unless they tell you to.",
             )

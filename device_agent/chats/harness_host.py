@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from device_agent.chats.approvals import Approvals
+from device_agent.chats.approvals import Approvals, Denial
 from device_agent.chats.caller import Caller
 from device_agent.chats.checkouts import Checkouts
 from device_agent.chats.registry import Registry
@@ -59,8 +59,13 @@ class HarnessHost:
                 self._checkouts.touched(known.live.folder)
 
     async def ask_person(self, chat: str, text: str) -> bool:
+        return bool(await self.persons_answer(chat, text))
+
+    async def persons_answer(self, chat: str, text: str) -> bool | None:
         try:
             await self._approvals.require(Caller(chat), "permission", "its own harness", text)
-        except PeerhailError:
+        except Denial:
             return False
+        except PeerhailError:
+            return None
         return True

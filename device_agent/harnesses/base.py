@@ -148,6 +148,9 @@ class Host(Protocol):
     async def ask_person(self, chat: str, text: str) -> bool:
         """Puts a permission request of the harness's own among the approvals."""
 
+    async def persons_answer(self, chat: str, text: str) -> bool | None:
+        """Likewise, for a harness that can leave its request open. None when nobody answered."""
+
 
 class Harness(Protocol):
     async def open(self) -> None:
