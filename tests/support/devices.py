@@ -177,7 +177,10 @@ class Device:
 
 
 def is_gone(process):
+    """A killed process shows as a zombie while its other threads still hold its sockets."""
     try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        return not process.is_running() or (
+            process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
+        )
     except psutil.Error:
         return True
