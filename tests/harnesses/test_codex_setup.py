@@ -62,7 +62,8 @@ def test_paths_with_spaces_and_accents_work_and_a_chat_starts_the_agent(model, m
 
 def test_codex_works_while_the_agent_is_down(model, desk):
     desk.connect("codex")
-    terminal, _ = open_chat(desk)
+    terminal, chat = open_chat(desk)
+    desk.call("await_reply", id=desk.send(chat, "good morning"))
     desk.run("down")
     terminal.submit(model.script(Say("Still here.")))
     terminal.wait_for("Still here.")

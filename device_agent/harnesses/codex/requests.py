@@ -83,7 +83,7 @@ class Requests:
         self, server: Server, chat: str, id: int | str, text: str, yes: object, no: object
     ) -> None:
         """A request that nobody answered stays open in Codex, where the person can still find it."""
-        if (allowed := await self._host.ask_person(chat, text)) is not None:
+        if (allowed := await self._host.persons_answer(chat, text)) is not None:
             await server.respond(id, yes if allowed else no)
 
     def resolved(self, id: int | str | None) -> None:

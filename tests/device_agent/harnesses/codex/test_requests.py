@@ -19,7 +19,7 @@ class Sides:
         self.asked = []
         self.responses = []
 
-    async def ask_person(self, chat, text):
+    async def persons_answer(self, chat, text):
         self.asked.append(text)
         return self.answer
 
