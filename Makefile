@@ -20,7 +20,7 @@ lint: dev
 demo: install redis  ## Two throwaway devices, paired and talking
 	$(BIN)/python examples/demo.py
 
-bench: dev redis  ## Side by side with the peers; see docs/performance.md
+bench: $(VENV)/.installed-bench redis  ## Side by side with the peers; see docs/performance.md
 	$(BIN)/python -m benchmarks $(ARGS)
 
 install: $(VENV)/.installed
@@ -41,3 +41,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-bench: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev,bench]'
+	@touch $@ $(VENV)/.installed-dev $(VENV)/.installed
