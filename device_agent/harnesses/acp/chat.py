@@ -234,6 +234,7 @@ class AcpChat:
     async def deliver(self, parcel: Parcel) -> None:
         async with self._opening:
             if not self._room:
+                self.report()  # its folder may have gone
                 return parcel.returned()
             if self._failed and self._failed[0] == {letter.id for letter in parcel.letters}:
                 return parcel.refused(self._failed[1])

@@ -1,0 +1,52 @@
+import itertools
+import json
+
+import pytest
+
+from device_agent.config import AcpAgent, Settings
+from device_agent.harnesses.acp import permissions, wire
+from device_agent.harnesses.acp.agents import BUILT_IN, Agent, entry
+from device_agent.model import Access, Level
+
+MODES = ["default", "autoEdit", "yolo", "plan", "build", "peerhail-ask", "peerhail-read-only", "ask"]
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_the_first_mode_within_a_bound_is_the_widest_that_is_not_wider(name):
+    """Promise 6."""
+    agent = Agent(name, BUILT_IN[name])
+    for level, skips, current in itertools.product(Level, (False, True), MODES):
+        bound = Access(level, skips)
+        found = [agent.access(mode) for mode in agent.modes_within(bound, current, MODES)]
+        assert not any(access.wider_than(bound) or access.wider_than(found[0]) for access in found)
+
+
+def test_a_plan_mode_is_read_only_only_where_it_is_known_to_block_writes():
+    read_only = {name for name in BUILT_IN if Agent(name, BUILT_IN[name]).access("plan").level == "read-only"}
+    assert read_only == {"gemini"}
+
+
+def test_the_config_amends_a_built_in_agent_and_the_persons_own_json_is_kept(monkeypatch):
+    monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", '{"model": "mine", "agent": {"mine": {}}}')
+    settings = Settings(acp={"opencode": AcpAgent(folds_prompts=False, env={"EXTRA": "1"})})
+    agent = Agent("opencode", entry("opencode", settings))
+    assert (agent.command, agent.entry.folds_prompts) == (["opencode", "acp"], False)
+    environ = agent.environment()
+    content = json.loads(environ["OPENCODE_CONFIG_CONTENT"])
+    assert (environ["EXTRA"], content["model"]) == ("1", "mine")
+    assert set(content["agent"]) == {"mine", "peerhail-ask", "peerhail-read-only"}
+
+
+@pytest.mark.parametrize(
+    ("name", "call", "first_title", "ours"),
+    [
+        ("opencode", {"title": "peerhail_read_chat", "kind": "other"}, "peerhail_read_chat", True),
+        ("opencode", {"title": "peerhail_x; rm -r .", "kind": "execute"}, "bash", False),
+        ("opencode", {"title": "peerhail_x", "kind": "other"}, "skill", False),
+        ("gemini", {"_meta": {"gemini-cli": {"mcp": {"server_name": "peerhail"}}}}, None, True),
+        ("gemini", {"_meta": {"gemini-cli": {"mcp": {"server_name": "peerhail2"}}}}, None, False),
+        ("cursor", {"title": "peerhail_read_chat", "kind": "other"}, "peerhail_read_chat", False),
+    ],
+)
+def test_only_our_own_tools_pass_without_the_person(name, call, first_title, ours):
+    assert permissions.is_for_peerhail(BUILT_IN[name], wire.Permission(call, []), first_title) == ours
