@@ -114,6 +114,12 @@ def test_calls_are_the_chats_own_but_a_sub_agents_are_refused(model, desk, chat)
     assert "person_only" in model.wait_done(script).results[-1]
     chat.wait("idle", access="full")
 
+    # That agent has the chat's variables, which a chat that it starts must not get.
+    task = model.script(Shell("env"))
+    started = desk.call("start", plan={"text": task, "folder": str(desk.machine.project)})["chat"]
+    variables = model.wait_done(task).results[-1]
+    assert started["id"] in variables and chat.id not in variables
+
 
 def test_a_wait_that_outlasts_the_harnesss_patience_and_the_agent_misses_nothing(model, desk):
     desk.connect("claude")

@@ -13,9 +13,9 @@ def connected(desk):
     desk.connect("claude")
 
 
-def times_posted(desk, text):
-    """Claude Code notes in the transcript what joins its queue."""
-    return sum(file.read_text().count(text) for file in desk.machine.home.glob(".claude/projects/*/*.jsonl"))
+def times_posted(chat):
+    """Claude Code shows what waits in its queue."""
+    return chat.terminal.screen().count("Message from @peerhail")
 
 
 def test_an_idle_chat_wakes_and_its_reply_comes_back(model, desk):
@@ -135,7 +135,7 @@ def test_with_the_agent_down_the_persons_prompts_pass_and_ours_wait(model, desk)
     chat.terminal.submit(script := model.script(gate, Shell("true"), Say("Finished.")))
     gate.wait_reached()
     sent = chat.send("the news")
-    wait_until(lambda: times_posted(desk, "the news"))
+    wait_until(lambda: times_posted(chat))
     desk.kill()
     gate.release()
     assert model.wait_done(script).count("the news") == 0
@@ -155,10 +155,10 @@ def test_a_copy_from_before_a_restart_is_kept_out(model, desk):
     chat.terminal.submit(model.script(gate, Shell("true"), Shell("true")))
     gate.wait_reached()
     sent = chat.send("the news")
-    wait_until(lambda: times_posted(desk, "the news") == 1)
+    wait_until(lambda: times_posted(chat) == 1)
     desk.kill()
     desk.start()
-    wait_until(lambda: times_posted(desk, "the news") == 2)
+    wait_until(lambda: times_posted(chat) == 2)
     gate.release()
     desk.wait_message(sent, "delivered")
     chat.wait("idle")

@@ -15,7 +15,8 @@ from device_agent.model import Access, Level
 from device_agent.text import one_line
 
 _RUN_S = 60.0
-# Claude Code attaches the file that a first prompt names after an @, with no permission asked.
+# Claude Code attaches the file that a first prompt names after an @, with no permission asked. It leaves
+# quoted lines alone, so the message stays as written, but the label holds a title that a model may choose.
 _MENTION = re.compile(r"(?<![A-Za-z0-9\\/])@")
 # Left to itself, a background chat moves to a worktree of its own before it edits.
 _SETTINGS = json.dumps({"worktree": {"bgIsolation": "none"}})
@@ -84,7 +85,9 @@ async def start(settings: Mapping[str, str], launch: Launch, mode: str | None) -
     }
     arguments = [f"--{name}={value}" for name, value in options.items() if value]
     arguments += ["--fork-session"] * bool(launch.fork_of)
-    prompt = _MENTION.sub(r"\\@", launch.prompt)
+    prompt = "\n".join(
+        line if line.startswith("> ") else _MENTION.sub(r"\\@", line) for line in launch.prompt.split("\n")
+    )
     printed = await run(settings, "--bg", *arguments, folder=launch.folder, stdin=prompt)
     if not (job := re.search(r"claude attach ([0-9a-f]+)", printed)):
         raise PeerhailError("harness_failed", f"Claude Code named no new chat: {one_line(printed)[-500:]}")
