@@ -1,0 +1,1 @@
+"""peerhail beside its peers. docs/performance.md has the method, and `--help` the options."""
