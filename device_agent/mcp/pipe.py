@@ -41,6 +41,7 @@ _FAILED_START_S = 2.0
 _LISTEN = "subscriptions/listen"
 # Harnesses send these while the chat is idle, so they never start an agent that the person has stopped.
 _IDLE_METHODS = ("ping", "resources/list", "resources/templates/list", _LISTEN)
+_OPENING_METHODS = ("server/discover", "initialize", "tools/list")
 _CANCELLED = "notifications/cancelled"
 
 _STOPPED = PeerhailError("agent_unreachable", "The agent was stopped. The next call starts it again.")
@@ -242,7 +243,9 @@ class Pipe:
             self._greet(rpc.Connection(self._home))
         except PeerhailError:
             # An agent that is told to stop removes its socket. One that is left behind means a crash.
-            if self._calls() and os.path.exists(self._home.socket):
+            crashed = self._calls() and os.path.exists(self._home.socket)
+            # A chat that is opening holds its first prompt until its handshake is answered.
+            if crashed or any(request.method in _OPENING_METHODS for request in self._open.values()):
                 self._start()
             elif time.monotonic() - self._lost_at > _RESTART_S:
                 for id in self._calls():

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -65,7 +65,8 @@ def frozen(pid):
     try:
         yield
     finally:
-        os.kill(pid, signal.SIGCONT)
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
 
 
 def state_of(device, report):
@@ -94,6 +95,16 @@ def test_it_starts_the_agent_and_ends_with_its_input(new_device):
     with raw_client(device, "me"):
         assert [chat["status"] for chat in device.call("chats")["chats"]] == ["idle"]
     eventually(lambda: device.call("chats")["chats"][0]["status"] == "closed")
+
+
+def test_a_chat_that_opens_just_as_the_agent_stops_is_not_held_up(solo):
+    with raw_client(solo, "me", handshake=False) as client:
+        eventually(lambda: solo.call("chats")["chats"])
+        with frozen(pid := solo.call("status")["pid"]):
+            client.send("initialize", "hello", **HANDSHAKE)
+            os.unlink(solo.home.socket)  # as `down` does
+            os.kill(pid, signal.SIGKILL)
+        assert "agent runs" not in client.response("hello")["result"]["instructions"]
 
 
 def test_a_bad_line_gets_an_error_and_the_session_goes_on(solo):
