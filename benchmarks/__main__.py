@@ -68,7 +68,7 @@ def main():
         )
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    with tempfile.TemporaryDirectory(prefix="homes-", dir=tools.FOLDER) as homes:
+    with tempfile.TemporaryDirectory(prefix=tools.HOMES_PREFIX, dir=tools.FOLDER) as homes:
         _HOMES.mkdir()
         subprocess.run(["mount", "-n", "--bind", homes, _HOMES], check=True)
         if results.file_system(_HOMES) in ("tmpfs", "ramfs"):

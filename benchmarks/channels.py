@@ -198,7 +198,7 @@ class Nats(Machine):
         super().__init__(bench, tools.NATS.parent)
         self._port = free_port()
         self._sync = "sync_interval: always" if sync_always else ""
-        self._streams = []
+        self._stream_names = []
 
     def start(self):
         config = self.folder / "nats.conf"
@@ -216,7 +216,7 @@ class Nats(Machine):
         return await nats.connect(f"nats://127.0.0.1:{self._port}", allow_reconnect=False)
 
     async def new_stream(self, connection, consumers):
-        self._streams.append(name := f"mail{len(self._streams)}")
+        self._stream_names.append(name := f"mail{len(self._streams)}")
         await connection.jetstream().add_stream(name=name, subjects=[f"{name}.*"], max_consumers=consumers)
         return name
 
@@ -247,9 +247,9 @@ class Nats(Machine):
                 connections += [sender, receiver]
                 await sender.subscribe(channel.inbox, cb=channel.confirm)
             yield channels
-            for stream in self._streams:
+            for stream in self._stream_names:
                 await sender.jetstream().delete_stream(stream)
-            self._streams.clear()
+            self._stream_names.clear()
         finally:
             for connection in connections:
                 await connection.close()

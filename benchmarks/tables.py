@@ -46,7 +46,9 @@ def plain(scenario, outcome):
         label, ours, others, ratio, target, result = cells(row, outcome)
         details = " | ".join(filter(None, (ratio, target and f"target {target}", others)))
         lines.append(f"  {result:10} {label:58} {ours:>14}  {details}")
-    return "\n".join([*lines, *failures(scenario, outcome), f"  ({outcome['took_s']} s)"])
+    return "\n".join(
+        [*lines, *failures(scenario, outcome), f"  ({outcome['took_s']} s at size {outcome['size']:g})"]
+    )
 
 
 def markdown(measured):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 FOLDER = CHECKOUT / ".tools" / "bench"
+HOMES_PREFIX = "homes-"
 OURS = FOLDER / "venv" / "bin"
 THEIRS = CHECKOUT / ".tools" / "peers" / "venv" / "bin"
 UNPACKED = CHECKOUT / ".tools" / "peers" / "debian"
@@ -26,6 +27,8 @@ _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 def install(*, peers):
     FOLDER.mkdir(parents=True, exist_ok=True)
+    for left in FOLDER.glob(f"{HOMES_PREFIX}*"):  # by a run that was killed
+        shutil.rmtree(left)
     _install_ours()
     if peers:
         _install_once(THEIRS, [f"{name}=={version}" for name, version in PINNED.items()])

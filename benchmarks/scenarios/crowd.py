@@ -103,7 +103,6 @@ async def _ours(broker, devices, beats):
             crowd.answered.clear()
             await crowd.until(lambda: len(crowd.answered) == everyone)
         figures = {"memory": (memory_mib(*pids) - empty_mib) * 1024 / devices, "dropped": crowd.drops}
-        figures["total"] = memory_mib(*pids)
         if beats:
             figures["cpu"] = (cpu_s(*pids) - used_s) / (time.perf_counter() - began) * 100
             began = time.perf_counter()
@@ -171,7 +170,8 @@ SCENARIOS = [
         [
             _row("dropped while held", "dropped", "", limit(0)),
             _row("all back after a restart", "back", "s", limit(30)),
-            _row("memory", "total", "MiB", at_most(10)),
+            # The same for each device is linear; the rest allows for how memory is handed out.
+            _row("memory a device", "memory", "KiB", at_most(1.2)),
             _row("CPU", "cpu", "%", at_most(10)),
         ],
         most_rounds=1,

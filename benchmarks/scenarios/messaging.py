@@ -24,7 +24,7 @@ _IN_FLIGHT = 32
 _PRESENCE_CAP_S = 10
 
 
-def _one_at_a_time(send, arrivals, messages):
+def one_at_a_time(send, arrivals, messages):
     """From just before the send until the listener has printed it."""
     arrivals.reset()
     took_ms = []
@@ -60,7 +60,7 @@ def _mcp_round(here, there, prefix, messages):
         sender, address = routes[number]
         senders[sender].call("send_message", chat=address, text=note(number))
 
-    figures = _one_at_a_time(send, arrivals, messages)
+    figures = one_at_a_time(send, arrivals, messages)
     for sender in senders.values():
         sender.close()
     for listener in listeners.values():
@@ -78,7 +78,7 @@ def ours_cli(bench):
     with account(bench, 2) as (here, there):
         there.listener("bert", arrivals := Arrivals())
         while True:
-            yield _one_at_a_time(
+            yield one_at_a_time(
                 lambda number: here.cli("send", f"bert@{there.name}", note(number)),
                 arrivals,
                 bench.scaled(_MESSAGES),
@@ -88,7 +88,7 @@ def ours_cli(bench):
 def hcom_send(bench):
     with hcom_pair(bench, arrivals := Arrivals()) as (here, _, bert):
         while True:
-            yield _one_at_a_time(
+            yield one_at_a_time(
                 lambda number: here.send(bert, note(number)), arrivals, bench.scaled(_MESSAGES)
             )
 
@@ -98,7 +98,7 @@ def hcom_local(bench):
         here.cli("start", "--as", "anna")
         here.listener(arrivals := Arrivals())
         while True:
-            yield _one_at_a_time(
+            yield one_at_a_time(
                 lambda number: here.send("bert", note(number)), arrivals, bench.scaled(_MESSAGES)
             )
 
@@ -116,7 +116,7 @@ def puenteo_send(bench, route):
     while True:
         with puenteo_pair(bench, arrivals := Arrivals()) as (here, _, bert):
             messages = min(_FEW_MESSAGES, bench.scaled(_FEW_MESSAGES))
-            figures = _one_at_a_time(route(here, "anna", bert), arrivals, messages)
+            figures = one_at_a_time(route(here, "anna", bert), arrivals, messages)
         yield figures
 
 
@@ -126,7 +126,7 @@ def puenteo_local(bench):
         here.listener("bert", arrivals := Arrivals())
         for round in count():
             send = _puenteo_mcp(here, f"anna-{round}", "claude:bert")
-            yield _one_at_a_time(send, arrivals, min(_MESSAGES, bench.scaled(_MESSAGES)))
+            yield one_at_a_time(send, arrivals, min(_MESSAGES, bench.scaled(_MESSAGES)))
 
 
 def _reads(bench, read):
