@@ -35,6 +35,7 @@ from broker.protocol.identity import (
 )
 from broker.protocol.labels import Label
 from broker.protocol.limits import MAX_DEVICES, MAX_ROSTER_GROWTH
+from broker.protocol.names import fold
 from broker.protocol.wire import Bytes32, Number, Record
 
 
@@ -114,8 +115,8 @@ class Roster:
         return standing
 
     def named(self, name: str) -> Member | None:
-        wanted = name.casefold()
-        return next((member for member in self.members.values() if member.name.casefold() == wanted), None)
+        wanted = fold(name)
+        return next((member for member in self.members.values() if fold(member.name) == wanted), None)
 
     def _take(self, entries: Sequence[Entry]) -> None:
         for entry in entries:

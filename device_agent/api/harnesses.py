@@ -5,6 +5,7 @@ from typing import Any
 
 from device_agent import doctor as checks
 from device_agent.api.methods import Call, Who, method
+from device_agent.harnesses import catalog
 from device_agent.harnesses.script import Arrival
 from device_agent.model import Access, Level
 
@@ -18,12 +19,14 @@ async def harnesses(call: Call, environ: dict[str, str]) -> dict[str, object]:
 async def connect(
     call: Call, harness: str, environ: dict[str, str], dry_run: bool = False
 ) -> dict[str, object]:
+    harness = catalog.spelled(harness, catalog.names(call.agent.config.settings))
     connection = await call.agent.adapters.connect(harness, environ, dry_run=dry_run)
     return {"harness": harness, "dry_run": dry_run, "changes": connection.changes, "notes": connection.notes}
 
 
 @method(Who.PERSON, writes=True)
 async def disconnect(call: Call, harness: str) -> dict[str, object]:
+    harness = catalog.spelled(harness, catalog.names(call.agent.config.settings))
     return {"harness": harness, "changes": await call.agent.adapters.disconnect(harness)}
 
 

@@ -1,20 +1,15 @@
 """Addresses: `CHAT` or `CHAT@DEVICE`, where CHAT is an id, a whole title or `branch:NAME`."""
 
 import difflib
-import unicodedata
 from collections.abc import Iterable, Sequence
 
+from broker.protocol.names import fold
 from device_agent.errors import PeerhailError
 from device_agent.model import ChatView, Status
 from device_agent.text import one_line
 
 _BRANCH = "branch:"
 _SHOWN = 8
-
-
-def fold(title: str) -> str:
-    """The same for every way of typing a title: letter case, spacing, composed or decomposed accents."""
-    return unicodedata.normalize("NFKC", " ".join(title.split())).casefold()
 
 
 def branch_of(name: str) -> str | None:

@@ -2,7 +2,8 @@
 
 from itertools import islice
 
-from device_agent.chats import addresses, limits
+from broker.protocol.names import fold
+from device_agent.chats import limits
 from device_agent.chats.checkouts import Checkouts
 from device_agent.chats.masking import mask
 from device_agent.chats.registry import LocalChat, Registry, Viewer
@@ -87,7 +88,7 @@ class LocalChats:
             return False
         place = self._checkouts.place(chat.live.folder)
         paths = (str(place.folder), str(place.checkout), str(place.repository))
-        return project.rstrip("/") in paths or addresses.fold(project) == addresses.fold(place.project)
+        return project.rstrip("/") in paths or fold(project) == fold(place.project)
 
     def find(self, name: str, viewer: Viewer) -> Listing:
         found = self._registry.matching(name, viewer)

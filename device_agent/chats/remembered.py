@@ -4,6 +4,7 @@ import heapq
 
 from msgspec.structs import replace
 
+from broker.protocol.names import fold
 from device_agent.chats import addresses
 from device_agent.concurrency import Signal
 from device_agent.link.calls import Announce
@@ -72,6 +73,6 @@ class Remembered:
         if device not in self._by_name:
             index = self._by_name[device] = {}
             for chat in self._shelf(device).values():
-                for key in {chat.id.casefold(), addresses.fold(chat.title)}:
+                for key in {chat.id.casefold(), fold(chat.title)}:
                     index.setdefault(key, []).append(chat)
-        return [self.placed(device, chat) for chat in self._by_name[device].get(addresses.fold(name), ())]
+        return [self.placed(device, chat) for chat in self._by_name[device].get(fold(name), ())]

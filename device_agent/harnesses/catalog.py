@@ -1,7 +1,9 @@
 """The harnesses that can be connected. An adapter is imported only when it is used."""
 
+from collections.abc import Iterable
 from importlib import import_module
 
+from broker.protocol.names import fold
 from device_agent.config import Settings
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Integration
@@ -15,6 +17,11 @@ _PACKAGES = {
 
 def names(settings: Settings) -> list[str]:
     return list(dict.fromkeys([*_PACKAGES, *settings.acp]))
+
+
+def spelled(name: str, known: Iterable[str]) -> str:
+    """The known name that was meant, however it was typed."""
+    return next((one for one in known if fold(one) == fold(name)), name)
 
 
 def integration(name: str, settings: Settings) -> Integration:

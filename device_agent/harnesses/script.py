@@ -14,6 +14,7 @@ import psutil
 from msgspec import Struct
 from msgspec.structs import replace
 
+from broker.protocol.names import fold
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat, Host, Launch, Line, Origin, Parcel
 from device_agent.model import Ability, Access, Status, Transcript, new_id
@@ -148,7 +149,7 @@ class Scripts:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._saved = host.shelf("script", Script)
-        self._ids = {script.name.casefold(): id for id, script in self._saved.items()}
+        self._ids = {fold(script.name): id for id, script in self._saved.items()}
         self._listeners: dict[str, Listener] = {}
         self._on_line: dict[Line, Listener] = {}
         self._away = {script.process[0]: id for id, script in self._saved.items() if script.process}
@@ -186,11 +187,11 @@ class Scripts:
         )
 
     def named(self, name: str) -> str | None:
-        return self._ids.get(name.casefold())
+        return self._ids.get(fold(name))
 
     def attach(self, line: Line, arrival: Arrival) -> Listener:
         """The same name is the same chat, from one run to the next."""
-        id = self._ids.setdefault(arrival.name.casefold(), new_id(12))
+        id = self._ids.setdefault(fold(arrival.name), new_id(12))
         if running := self._listeners.get(id):
             pid = running.line.origin.lineage[0]
             raise PeerhailError(

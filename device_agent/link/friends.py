@@ -11,6 +11,7 @@ from broker.protocol.entries import Entry, check_name
 from broker.protocol.errors import BadRoster
 from broker.protocol.frames import Problem
 from broker.protocol.limits import MAX_FRIENDS
+from broker.protocol.names import fold
 from broker.protocol.roster import Member, Roster, Standing
 from device_agent.concurrency import Background, Signal
 from device_agent.errors import PeerhailError
@@ -48,9 +49,7 @@ class Friends:
         return sorted(self._shelf.values(), key=lambda friend: friend.name.casefold())
 
     def named(self, name: str) -> Friend | None:
-        return next(
-            (f for f in self._shelf.values() if name.casefold() in (f.name.casefold(), f.account)), None
-        )
+        return next((f for f in self._shelf.values() if fold(name) in (fold(f.name), f.account)), None)
 
     def require(self, name: str) -> Friend:
         if friend := self.named(name):
