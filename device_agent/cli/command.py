@@ -70,11 +70,17 @@ def command(name: str, summary: str, *options: Option) -> Callable[[Action], Act
 def option(spelling: str, help: str, **details: Any) -> Option:
     """`spelling` is as the usage line has it: "ADDRESS", "[ID]", "ADDRESS...", "--wait" or "--ttl D"."""
     name, _, value = spelling.partition(" ")
+    if "choices" in details or name.strip("[]") == "ID":
+        details["type"] = _keyword
     if name.startswith("--"):
         return name, {"help": help, **({"metavar": value} if value else {"action": "store_true"}), **details}
     bare = name.strip("[].")
     many = {"nargs": "?"} if name.startswith("[") else {"nargs": "+"} if name.endswith("...") else {}
     return bare.lower(), {"help": help, "metavar": bare, **many, **details}
+
+
+def _keyword(text: str) -> str:
+    return text.strip().lower()
 
 
 def duration(text: str) -> float:

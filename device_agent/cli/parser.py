@@ -97,7 +97,7 @@ def _overview() -> str:
 def _unknown(name: str) -> PeerhailError:
     from difflib import get_close_matches
 
-    close = get_close_matches(name, MODULES, 1)
+    close = get_close_matches(name.lower(), MODULES, 1)
     hint = f"Did you mean `peerhail {close[0]}`?" if close else "See `peerhail --help`."
     return PeerhailError("usage", f"There is no command {name!r}. {hint}")
 

@@ -32,6 +32,9 @@ _COLOURS = {
 _STATE_COLUMNS = ("STATUS", "STATE", "PRESENCE", "RESULT")
 # These are copied into other commands, so a narrow terminal wraps the others.
 _WHOLE_COLUMNS = ("ID", *_STATE_COLUMNS)
+# Wrapped any narrower, a column cannot be read. The first says what its row is about, and gets more.
+_NARROWEST, _NARROWEST_FIRST = 16, 40
+_GAP = 2
 
 
 def prepare() -> None:
@@ -118,18 +121,31 @@ def table(headings: str, rows: Sequence[Sequence[str | None]], empty: str) -> No
 
 
 def _draw(columns: list[tuple[str, ...]]) -> None:
+    """Where the columns do not fit, each row becomes its first cell, with the others set in below it."""
+    from rich.cells import cell_len
+    from rich.padding import Padding
     from rich.table import Table
     from rich.text import Text
 
     drawn = Table(box=None, pad_edge=False, header_style="bold")
-    texts = []
+    texts: list[list[Text]] = []
+    needed = -_GAP
     for heading, *cells in columns:
-        drawn.add_column(heading, overflow="fold", no_wrap=heading in _WHOLE_COLUMNS)
+        widest, whole = max(map(cell_len, (heading, *cells))), heading in _WHOLE_COLUMNS
+        least = widest if whole else min(widest, _NARROWEST if texts else _NARROWEST_FIRST)
+        needed += least + _GAP
+        drawn.add_column(heading, overflow="fold", no_wrap=least == widest)
         colours = _COLOURS if heading in _STATE_COLUMNS else {}
         texts.append([Text(cell, colours.get(cell, "")) for cell in cells])
-    for row in zip(*texts, strict=True):
-        drawn.add_row(*row)
-    _console().print(drawn)
+    console = _console()
+    if needed <= console.width:
+        for row in zip(*texts, strict=True):
+            drawn.add_row(*row)
+        console.print(drawn)
+        return
+    for first, *others in zip(*texts, strict=True):
+        console.print(first, style="bold")
+        console.print(Padding.indent(Text("  ").join(filter(None, others)), 4))
 
 
 class Spinner:

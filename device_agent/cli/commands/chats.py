@@ -13,6 +13,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from device_agent.results import Chat, Listing, Reading, Waited
 
+_NO_CHATS = "No chats. Run `peerhail connect HARNESS` and open one there, or run `peerhail listen NAME`."
+_NO_MATCH = "No chat matches. `peerhail chats` lists them all."
+
 
 def named(chat: Chat) -> str:
     return one_line(f"{chat['title']}@{chat['device']}")
@@ -31,7 +34,9 @@ def _project(text: str) -> str:
     option("--all", "show more than the latest 60"),
 )
 def chats(run: Run) -> None:
-    run.show(run.client.chats(**run.chosen("device", "project", "archived", "all")), _show_listing)
+    filters = run.chosen("device", "project", "archived")
+    empty = _NO_MATCH if any(filters.values()) else _NO_CHATS
+    run.show(run.client.chats(**filters, all=run.options.all), lambda listing: _show_listing(listing, empty))
 
 
 def family_order(chats: list[Chat]) -> list[tuple[int, Chat]]:
@@ -65,7 +70,7 @@ def _notes(chat: Chat) -> str:
     return ", ".join(note for note, applies in notes.items() if applies)
 
 
-def _show_listing(listing: Listing) -> None:
+def _show_listing(listing: Listing, empty: str) -> None:
     rows = [
         (
             ("  " * (min(depth, 3) - 1) + "└ " if depth else "") + named(chat),
@@ -78,7 +83,6 @@ def _show_listing(listing: Listing) -> None:
         )
         for depth, chat in family_order(listing["chats"])
     ]
-    empty = "No chats. Connect a harness with `peerhail connect HARNESS`, or run `peerhail listen NAME`."
     screen.table("CHAT, STATUS, HARNESS, PROJECT, ACTIVE, ID, NOTES", rows, empty)
     if listing["more"]:
         screen.say(f"{listing['more']} more. `peerhail chats --all` shows them.")

@@ -14,6 +14,7 @@ _DEVICE = option("DEVICE", "another device's name or id")
 _UNCAPPED = {"level": "full", "skips_prompts": True}
 
 
+@command("devices list", "List the devices")
 @command("devices", "List, rename, revoke or restrict the account's devices")
 def devices(run: Run) -> None:
     run.show(run.client.devices(), _show_devices, "devices")

@@ -12,6 +12,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from device_agent.results import Report
 
+# For a message on its way, when the agent has no more to say of it.
+_MEANINGS = {
+    "queued": "It is kept on this device, and goes on by itself.",
+    "relayed": "The broker has it, and the other device has not confirmed it yet.",
+    "received": "The chat's device has it, and the chat has not taken it yet.",
+}
 _WAIT = option("--wait", "wait for the reply, and print it")
 _TIMEOUT = option(
     "--timeout D", "with --wait: give up after this long (default and most: 15m)", type=duration
@@ -48,7 +54,8 @@ def _resume(report: Report) -> str:
 
 
 def _fate(report: Report) -> str:
-    return one_line(f"Message {report['id']} to {report['to']}: {report['state']}. {report['reason'] or ''}")
+    reason = report["reason"] or _MEANINGS.get(report["state"], "")
+    return one_line(f"Message {report['id']} to {report['to']}: {report['state']}. {reason}")
 
 
 def conclude(run: Run, report: Report, result: object = None) -> int:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import groupby
+from operator import itemgetter
+
 from device_agent.cli import screen
 from device_agent.cli.command import Run, command, duration, level, option, positive
 from device_agent.errors import PeerhailError
@@ -126,15 +129,12 @@ def activity(run: Run) -> None:
 
 
 def _show_activity(activity: list[Activity]) -> None:
-    rows = [
-        (
-            screen.relative(row["at"]),
-            row["name"],
-            row["actor"],
-            row["target"],
-            row["refusal"],
-            one_line(row["detail"] or ""),
-        )
-        for row in activity
-    ]
+    """A run of like rows shows as its last."""
+    rows = []
+    for (name, *others, detail), group in groupby(
+        activity, itemgetter("name", "actor", "target", "refusal", "detail")
+    ):
+        *earlier, last = group
+        times = f" ×{len(earlier) + 1}" if earlier else ""
+        rows.append((screen.relative(last["at"]), name + times, *others, one_line(detail or "")))
     screen.table("WHEN, WHAT, BY, TARGET, REFUSED, DETAIL", rows, "Nothing has happened yet.")

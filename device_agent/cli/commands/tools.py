@@ -52,6 +52,8 @@ def show_changes(result: Changes) -> None:
 def mcp(run: Run) -> int:
     from device_agent.mcp import pipe
 
+    if not run.options.name and (run.options.access or run.options.skips_prompts):
+        raise PeerhailError("usage", "--access and --skip-prompts describe the chat of --as NAME. Add that.")
     return pipe.run(run.client.home, **run.chosen("name", "access", "skips_prompts"))
 
 

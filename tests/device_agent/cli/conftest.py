@@ -20,9 +20,9 @@ _AS_LEADER = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:
 class Terminal:
     """A command on a pseudo-terminal."""
 
-    def __init__(self, device, words, **variables):
+    def __init__(self, device, words, columns=200, **variables):
         self._keyboard, self._line = pty.openpty()
-        termios.tcsetwinsize(self._line, (50, 200))
+        termios.tcsetwinsize(self._line, (50, columns))
         self.process = subprocess.Popen(
             [os.path.join(os.path.dirname(PEERHAIL), "python"), "-c", _AS_LEADER, PEERHAIL, *words],
             stdin=self._line,

@@ -25,6 +25,7 @@ from tests.support.waiting import eventually
         (("devices", "remove", "a"), "revoke"),
         (("messages", "--wait"), "id"),
         (("completion",), "bash"),
+        (("mcp", "--access", "read-only"), "--as"),
     ],
 )
 def test_a_usage_error_names_its_cause_also_as_json(new_device, words, cause):

@@ -102,6 +102,16 @@ def test_tables_have_colour_unless_it_is_switched_off(solo, terminal):
     assert "\x1b[32midle" in coloured.raw and "\x1b[32m" not in plain.raw and "idle" in plain.raw
 
 
+@pytest.mark.parametrize(("columns", "is_table"), [(60, False), (140, True)])
+def test_a_table_that_does_not_fit_becomes_a_list_with_its_titles_whole(solo, terminal, columns, is_table):
+    title = "Write the two migrations for the orders table"
+    chat = solo.listen(title).events[0]["chat"]
+    shown = terminal(solo, "chats", columns=columns)
+    assert shown.finish() == 0
+    assert f"{title}@solo" in shown.text and chat["id"] in shown.text
+    assert ("STATUS" in shown.text) == is_table
+
+
 def test_ctrl_c_during_a_wait_says_how_to_resume_it(solo, terminal):
     solo.listen("slow", "--exec", "until [ -e go ]; do sleep 0.05; done; echo done")
     waiting = terminal(solo, "send", "slow", "hi", "--wait")
