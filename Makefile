@@ -6,6 +6,7 @@ BIN := $(VENV)/bin
 
 run: install redis  ## Start this device's agent, and a broker if it has no account yet
 	$(BIN)/peerhail up
+	@echo 'To have the peerhail command in this shell, run: . $(BIN)/activate' >&2
 
 test: dev redis  ## Every test. Those that need a browser or the real harnesses say so if they are skipped
 	$(BIN)/pytest --ignore tests/harnesses
