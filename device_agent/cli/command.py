@@ -99,7 +99,7 @@ def positive(text: str) -> int:
 
 
 def level(help: str, spelling: str = "--access LEVEL", **details: Any) -> Option:
-    return option(spelling, f"{help} (LEVEL: {', '.join(LEVELS)})", choices=LEVELS, **details)
+    return option(spelling, f"{help}; one of {', '.join(LEVELS)}", choices=LEVELS, **details)
 
 
 ADDRESS = option("ADDRESS", "CHAT or CHAT@DEVICE, where CHAT is an id, a whole title or branch:NAME")

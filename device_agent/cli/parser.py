@@ -36,6 +36,9 @@ _CONTENTS: dict[str, dict[str, tuple[str, ...]]] = {
 }
 MODULES = {name: module for part in _CONTENTS.values() for module, names in part.items() for name in names}
 
+# Where the number of words is open, argparse by default takes none that follow an option.
+_OPEN_ENDED = ("fork", "wait")
+
 _ABOUT = "Lets the AI coding chats on your computers list, read, message and wait for each other."
 
 
@@ -67,7 +70,7 @@ def _fill(parser: argparse.ArgumentParser, name: str) -> argparse.ArgumentParser
         parser.add_argument(flag, **details)
     parser.add_argument("--json", action="store_true", help="print JSON")
     if parts := [one for one in COMMANDS if one.startswith(f"{name} ")]:
-        group = parser.add_subparsers(title="commands", metavar="COMMAND")
+        group = parser.add_subparsers(title="commands", metavar="[COMMAND]")
         for part in parts:
             _fill(group.add_parser(part.split()[-1], help=COMMANDS[part].summary), part)
     return parser
@@ -91,7 +94,8 @@ def _overview() -> str:
             f"{heading}:",
             *(f"  {name:13}{_load(name)}" for names in part.values() for name in names),
         ]
-    return "\n".join([*lines, "", "`peerhail --version` prints the version."])
+    ending = "`peerhail COMMAND --help` explains one, and `peerhail --version` prints the version."
+    return "\n".join([*lines, "", ending])
 
 
 def _unknown(name: str) -> PeerhailError:
@@ -124,6 +128,8 @@ def parse(words: list[str]) -> argparse.Namespace:
     _load(name)
     parser = _fill(Parser(prog=f"peerhail {name}"), name)
     options, extra = parser.parse_known_args(rest)
+    if extra and name in _OPEN_ENDED:
+        options, extra = parser.parse_known_intermixed_args(rest)
     if any("peerhail-" in word.lower() for word in extra):
         parser.error("a code is read from a prompt or stdin, since other users can see a command's arguments")
     if extra:

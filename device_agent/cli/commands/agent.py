@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     "up",
     "Start the agent; the first time, also a broker and an account",
     NAME,
-    option("--listen HOST:PORT", "where the hosted broker listens (default: 127.0.0.1:7420)"),
+    option(
+        "--listen HOST:PORT",
+        "where the hosted broker listens (default: 127.0.0.1:7420); 0.0.0.0:7420 opens it to other machines",
+    ),
     option("--public-url URL", "the address at which other devices reach the hosted broker"),
     option("--no-create", "create no account, and host no new broker", dest="create", action="store_false"),
     option("--foreground", "run the agent in this process, until it is stopped"),

@@ -18,7 +18,7 @@ _SHELLS = ("bash", "zsh", "tcsh")
 
 @command(
     "connect",
-    "Add peerhail to a harness",
+    "Add peerhail to a harness, such as Claude Code or Codex",
     _HARNESS,
     option("--dry-run", "show the changes, and make none"),
 )

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from device_agent.cli.commands.chats import family_order
+from device_agent.cli.parser import parse
 from tests.device_agent.harnesses.acp import odd_agent
 from tests.support.devices import PEERHAIL
 from tests.support.waiting import eventually
@@ -57,6 +58,11 @@ def test_the_common_commands_import_nothing_heavy(solo, words):
     added = imported(PEERHAIL, *words) - imported("-c", "pass")
     assert added - sys.stdlib_module_names == {"device_agent"}
     assert not added & {"typing", "asyncio", "shutil", "subprocess", "socket", "pathlib", "contextlib"}
+
+
+def test_an_option_may_stand_between_a_commands_words():
+    assert parse(["fork", "a", "--title", "b", "Go on"]).text == "Go on"
+    assert parse(["wait", "a", "--all", "b"]).address == ["a", "b"]
 
 
 def test_text_after_two_dashes_is_only_text(solo):
