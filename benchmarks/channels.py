@@ -70,6 +70,7 @@ class OurBroker(Machine):
         super().__init__(bench, bench.programs, BORROWED)
         self._listen = f"127.0.0.1:{free_port()}"
         self.url = f"http://{self._listen}"
+        self.is_away = False
 
     def start(self):
         self.process = self.launch("peerhail-broker", "serve", "--listen", self._listen)
@@ -81,7 +82,9 @@ class OurBroker(Machine):
     def restart(self):
         self.process.terminate()
         self.process.wait(PATIENCE_S)
+        self.is_away = True
         self.start()
+        self.is_away = False
 
     @property
     def pids(self):
@@ -216,7 +219,7 @@ class Nats(Machine):
         return await nats.connect(f"nats://127.0.0.1:{self._port}", allow_reconnect=False)
 
     async def new_stream(self, connection, consumers):
-        self._stream_names.append(name := f"mail{len(self._streams)}")
+        self._stream_names.append(name := f"mail{len(self._stream_names)}")
         await connection.jetstream().add_stream(name=name, subjects=[f"{name}.*"], max_consumers=consumers)
         return name
 

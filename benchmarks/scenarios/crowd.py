@@ -26,8 +26,8 @@ _NATS = "NATS sync always"
 class Crowd:
     """Devices that send heartbeats, and that dial again as an agent does."""
 
-    def __init__(self, url):
-        self._url = url
+    def __init__(self, broker):
+        self._broker = broker
         self.online, self.answered, self.drops = set(), set(), 0
         self.tasks = []
 
@@ -64,8 +64,10 @@ class Crowd:
                 delay = min(delay * 2, link._LONGEST_DELAY_S)
                 while device.links:
                     device.links.pop().drop()
-                with suppress(OSError, WebSocketException):
-                    answer = await device.dial(self._url)
+                # A dial that is sure to be refused counts as made. Real devices would each pay for their own.
+                if not self._broker.is_away:
+                    with suppress(OSError, WebSocketException):
+                        answer = await device.dial(self._broker.url)
 
     async def until(self, condition):
         async with asyncio.timeout(_GIVE_UP_S):
@@ -90,7 +92,7 @@ def _no_collector():
 
 async def _ours(broker, devices, beats):
     """Without `beats`, it only measures memory."""
-    crowd, pids = Crowd(broker.url), broker.pids
+    crowd, pids = Crowd(broker), broker.pids
     try:
         crowd.add(await broker.accounts(1, _ACCOUNT_SIZE))  # whatever loads on first use is no connection's
         empty_mib, accounts = memory_mib(*pids), max(1, devices // _ACCOUNT_SIZE)
@@ -105,10 +107,12 @@ async def _ours(broker, devices, beats):
         figures = {"memory": (memory_mib(*pids) - empty_mib) * 1024 / devices, "dropped": crowd.drops}
         if beats:
             figures["cpu"] = (cpu_s(*pids) - used_s) / (time.perf_counter() - began) * 100
-            began = time.perf_counter()
+            used_s, began = time.process_time(), time.perf_counter()
             await asyncio.to_thread(broker.restart)
+            figures["restart"] = time.perf_counter() - began
             await crowd.until(lambda: crowd.drops >= everyone and len(crowd.online) == everyone)
             figures["back"] = time.perf_counter() - began
+            figures["playing"] = time.process_time() - used_s
         return figures
     finally:
         await crowd.close()
@@ -170,6 +174,8 @@ SCENARIOS = [
         [
             _row("dropped while held", "dropped", "", limit(0)),
             _row("all back after a restart", "back", "s", limit(30)),
+            _row("of that, the broker's stop and start", "restart", "s", None),
+            _row("CPU time spent playing them meanwhile", "playing", "s", None),
             # The same for each device is linear; the rest allows for how memory is handed out.
             _row("memory a device", "memory", "KiB", at_most(1.2)),
             _row("CPU", "cpu", "%", at_most(10)),
