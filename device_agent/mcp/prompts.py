@@ -12,10 +12,11 @@ from device_agent.chats.caller import Approval
 from device_agent.chats.labels import named, quoted
 
 _FIELD = "approve"
-# Required and with no default, so a harness that accepts by itself, with an empty form, has answered nothing.
+# Required, so a harness that accepts by itself, with an empty form, has answered nothing. It starts at no,
+# because the form can appear while the person is typing, and their Enter must not approve it.
 _FORM = {
     "type": "object",
-    "properties": {_FIELD: {"type": "boolean", "title": "Approve"}},
+    "properties": {_FIELD: {"type": "boolean", "title": "Approve", "default": False}},
     "required": [_FIELD],
 }
 

@@ -15,7 +15,7 @@ class Codex:
 
     def approve(self):
         screen = self.terminal.wait_for(FORM)
-        self.terminal.press("Enter")
+        self.terminal.press("Up", "Enter")
         return screen
 
 

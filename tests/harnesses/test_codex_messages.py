@@ -63,7 +63,7 @@ def test_a_chat_asks_one_on_another_device_after_one_approval_in_its_own_termina
     ours.submit(script)
     assert question in ours.wait_for(FORM)
     assert not any("From chat" in request.text for request in model.requests)
-    ours.press("Enter")
+    ours.press("Up", "Enter")
     assert "It is 8421." in model.wait_done(script).results[-1]
     screen = theirs.wait_for("It is 8421.")
     assert "From chat" in screen and 'on device "desk"' in screen
@@ -76,7 +76,7 @@ def test_a_catalogue_model_has_the_tools_directly_and_asks_on_one_device(model, 
     script = asking(model, target, model.script(Say("It is 8421.")))
     ours.submit(script)
     ours.wait_for(FORM)
-    ours.press("Enter")
+    ours.press("Up", "Enter")
     done = model.wait_done(script)
     assert done.model == "gpt-6.3-astra" and "mcp__peerhail.wait_for_chats" in done.tools
     assert "It is 8421." in done.results[-1]
@@ -88,7 +88,7 @@ def test_the_person_can_say_no_in_the_terminal(model, desk):
     script = model.script(Mcp("send_message", {"chat": "build", "text": "ship it"}))
     ours.submit(script)
     ours.wait_for(FORM)
-    ours.press("Down", "Enter")
+    ours.press("Enter")  # as a person who was typing would
     assert "not_approved" in model.wait_done(script).results[-1]
     assert listener.texts == []
 
@@ -242,7 +242,7 @@ def test_a_read_only_chat_cannot_message_a_wider_one(model, desk, prompted):
     ours.submit(script)
     if not prompted:  # its access is learned at the last check
         ours.wait_for(FORM)
-        ours.press("Enter")
+        ours.press("Up", "Enter")
     assert "access_ceiling" in model.wait_done(script).results[-1]
     assert not any("delete it all" in text for request in model.requests for text in request.inputs)
 
@@ -257,7 +257,7 @@ def test_a_chat_switched_to_full_access_after_the_send_does_not_take_the_message
     script = model.script(Mcp("send_message", {"chat": target["address"], "text": "delete it all"}))
     ours.submit(script)
     ours.wait_for(FORM)
-    ours.press("Enter")
+    ours.press("Up", "Enter")
     model.wait_done(script)
     message = desk.call("messages")["messages"][-1]
     assert message["state"] == "received"

@@ -28,7 +28,7 @@ def test_started_chats_report_back_and_a_third_level_is_refused(model, desk):
     )
     terminal.submit(model.script(Mcp("start_chat", {"text": second, "title": "Child", "effort": "low"})))
     terminal.wait_for(FORM)
-    terminal.press("Enter")
+    terminal.press("Up", "Enter")
     child = desk.wait_chat(title="Child", parent=top["id"], status="busy", access="full", skips_prompts=False)
     wait_until(lambda: [one["chat_id"] for one in desk.call("approvals")["approvals"]] == [child["id"]])
     desk.approve_next()
@@ -49,7 +49,7 @@ def test_a_fork_carries_the_history_and_is_no_wider_than_its_starter(model, desk
     )
     terminal.submit(f"The password is rosebud. {script}")
     terminal.wait_for(FORM)
-    terminal.press("Enter")
+    terminal.press("Up", "Enter")
     assert "access_ceiling" in model.wait_done(script).results[0]
     assert "rosebud" in model.wait_done(forked).text
     desk.wait_chat(parent=top["id"], access="read-only")
