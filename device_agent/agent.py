@@ -9,12 +9,14 @@ from device_agent.chats.activity import Activity
 from device_agent.chats.adapters import Adapters
 from device_agent.chats.announcer import Announcer
 from device_agent.chats.approvals import Approvals
+from device_agent.chats.bookmarks import Bookmarks
 from device_agent.chats.changes import Changes
 from device_agent.chats.checkouts import Checkouts
 from device_agent.chats.coordinator import Coordinator
 from device_agent.chats.courier import Courier
 from device_agent.chats.devices import Devices
 from device_agent.chats.directory import Directory
+from device_agent.chats.follows import Follows
 from device_agent.chats.grants import Grants
 from device_agent.chats.harness_host import HarnessHost
 from device_agent.chats.limits import Usage
@@ -52,6 +54,7 @@ from device_agent.store.database import Database
 log = logging.getLogger(__name__)
 
 _TIDY_S = 3600
+_FIRST_TIDY_S = 60  # not at once, so that the start is quick
 
 
 class Agent:
@@ -101,60 +104,71 @@ class Agent:
         self.sending = sending = Sending(
             database,
             clock,
-            link,
-            carrier,
-            registry,
-            directory,
-            reception,
-            turns,
-            usage,
-            approvals,
-            self.grants,
+            link=link,
+            carrier=carrier,
+            registry=registry,
+            directory=directory,
+            reception=reception,
+            turns=turns,
+            usage=usage,
+            approvals=approvals,
+            grants=self.grants,
         )
         watch = Watch(link, carrier, registry, local, remembered, directory, courier, turns)
-        self.waits = Waits(
+        self.bookmarks = bookmarks = Bookmarks(database, clock, carrier.outbox, registry, directory, turns)
+        self.follows = follows = Follows(
             database,
             clock,
-            carrier.outbox,
-            registry,
-            directory,
-            reception,
-            courier,
-            sending,
-            watch,
-            background,
+            registry=registry,
+            turns=turns,
+            reception=reception,
+            courier=courier,
+            sending=sending,
+            watch=watch,
+            bookmarks=bookmarks,
+            background=background,
         )
+        self.waits = Waits(registry, directory, courier, watch, bookmarks, follows)
         self.remote = Remote(config, registry, local, remembered, reception, watch, activity)
         starts = Starts(membership, registry, turns, usage, approvals, sending)
         self.orchestra = Orchestra(
-            database, clock, config, registry, usage, approvals, starts, watch, background
+            database,
+            clock,
+            config=config,
+            registry=registry,
+            usage=usage,
+            approvals=approvals,
+            starts=starts,
+            watch=watch,
+            background=background,
         )
         self.tasks = Tasks(
             database,
             clock,
-            self.friends,
-            carrier,
-            registry,
-            usage,
-            approvals,
-            sending,
-            starts,
-            watch,
-            background,
+            friends=self.friends,
+            carrier=carrier,
+            registry=registry,
+            usage=usage,
+            approvals=approvals,
+            sending=sending,
+            starts=starts,
+            watch=watch,
+            background=background,
         )
-        changes = Changes(registry, usage, approvals)
         self.coordinator = Coordinator(
-            config,
-            registry,
-            local,
-            directory,
-            sending,
-            self.waits,
-            changes,
-            starts,
-            self.orchestra,
-            self.tasks,
-            activity,
+            config=config,
+            registry=registry,
+            local=local,
+            directory=directory,
+            sending=sending,
+            waits=self.waits,
+            bookmarks=bookmarks,
+            follows=follows,
+            changes=Changes(registry, usage, approvals),
+            starts=starts,
+            orchestra=self.orchestra,
+            tasks=self.tasks,
+            activity=activity,
         )
         self.host = HarnessHost(self.home, config, database, registry, checkouts, turns, approvals)
         self.adapters = Adapters(self.host, database, registry, sending)
@@ -167,6 +181,7 @@ class Agent:
         self.questions.answerer = self.remote.answer
         self.exchange.turned_away.listen(self.remote.turned_away)
         self.approvals.arrived.listen(Notifications(self.config, self.background).announce)
+        self.account.leaving.listen(lambda _: self.friendship.take_leave())
         self.membership.departed.listen(self.carrier.part_with)
         self.friends.departed.listen(self.carrier.part_with)
         self.link.changed.listen(lambda _: self.link.session or self.background.spawn(self.hosting.revive()))
@@ -174,10 +189,10 @@ class Agent:
     async def start(self) -> None:
         """Chats are found before the link opens, or mail for them would be refused as for no chat."""
         await self.adapters.open()
-        self.waits.resume()
+        self.follows.resume()
         self.tasks.resume()
         self.background.spawn(self._go_online())
-        self.background.spawn(self._tidy())
+        self.background.spawn(self._keep_tidy())
 
     async def _go_online(self) -> None:
         if self.hosting.options:
@@ -187,27 +202,32 @@ class Agent:
                 log.error("%s", error)
         self.link.start()
 
-    async def _tidy(self) -> None:
+    async def _keep_tidy(self) -> None:
+        await asyncio.sleep(_FIRST_TIDY_S)
+        while True:
+            try:
+                self.tidy()
+            except PeerhailError as error:
+                log.error("%s", error)
+            await asyncio.sleep(_TIDY_S)
+
+    def tidy(self) -> None:
         """Keeps what is on disk bounded."""
+        self.courier.sweep()
+        self.turns.prune(self.registry.get)
         parts = (
             self.carrier.outbox,
             self.carrier.inbox,
             self.usage,
             self.grants,
+            self.bookmarks,
             self.activity,
             self.tasks,
             self.host.transcripts,
             self.hosting,
         )
-        while True:
-            await asyncio.sleep(_TIDY_S / 60)
-            try:
-                self.courier.sweep()
-                for part in parts:
-                    part.prune()
-            except PeerhailError as error:
-                log.error("%s", error)
-            await asyncio.sleep(_TIDY_S)
+        for part in parts:
+            part.prune()
 
     async def stop(self) -> None:
         await self.adapters.close()

@@ -57,6 +57,17 @@ class Background:
         task.add_done_callback(self._done)
         return task
 
+    async def see_through(self, work: Coroutine[Any, Any, T]) -> T:
+        """Awaits work that must not stop half-way. If the caller is cancelled, it goes on here."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            task.add_done_callback(self._done)
+            raise
+
     def _done(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):

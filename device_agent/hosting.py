@@ -89,8 +89,7 @@ class Hosting:
         return [sys.executable, "-P", "-m", "broker", name, "--data", self._home.broker]
 
     async def start(self, wanted: Options | None = None) -> Running:
-        """New options are remembered only once they have worked; otherwise the broker goes back to the
-        old."""
+        """New options are remembered only once they have worked; otherwise the old ones come back."""
         async with self._lock:
             old = self.options
             wanted = wanted or old or Options()

@@ -63,6 +63,10 @@ class Status(StrEnum):
     CLOSED = "closed"
     UNKNOWN = "unknown"
 
+    @property
+    def at_work(self) -> bool:
+        return self in (Status.BUSY, Status.NEEDS_INPUT)
+
 
 class Ability(StrEnum):
     """What a chat's harness can do with it, beyond listing and reading."""

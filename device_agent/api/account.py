@@ -4,7 +4,7 @@ import os
 import time
 from urllib.parse import urlsplit
 
-from broker.protocol.codes import Code, FriendInvite, Invitation, Invite, RecoveryCode, SignupCode
+from broker.protocol.codes import FriendInvite, Invitation, Invite, RecoveryCode, SignupCode
 from broker.protocol.origin import Endpoint, is_loopback, origin_of
 from broker.protocol.quantities import parse_listen
 from broker.protocol.version import __version__
@@ -100,8 +100,7 @@ async def up(
     public_url: str | None = None,
     create: bool = True,
 ) -> dict[str, object]:
-    """With `create`, a device that has never had an account, or has left one, hosts a broker and makes
-    one."""
+    """With `create`, a device that is in no account, and was not revoked, hosts a broker and makes one."""
     agent, membership = call.agent, call.agent.membership
     agent.config.checked()
     name = name if name is None else checked_name(name)
@@ -156,6 +155,11 @@ async def _stop_hosting_if_unused(agent: Agent, was_alone: bool) -> None:
         await agent.hosting.stop(for_good=True)
 
 
+def _way_in(code: str) -> Invite | SignupCode:
+    kinds: tuple[type[Invite | SignupCode], ...] = Invite, SignupCode
+    return pasted(code, *kinds)
+
+
 def _hosts_only_itself(agent: Agent) -> bool:
     return agent.membership.papers.hosted and not agent.membership.peers() and not agent.friends.all()
 
@@ -163,14 +167,13 @@ def _hosts_only_itself(agent: Agent) -> bool:
 @method(Who.PERSON, writes=True)
 async def join(call: Call, code: str, name: str | None = None) -> dict[str, object]:
     agent = call.agent
-    found: Code = pasted(code, Invite, SignupCode)
+    found = _way_in(code)
     name = name if name is None else checked_name(name)
     alone = _hosts_only_itself(agent)
     extra: dict[str, object]
     if isinstance(found, Invite):
         extra = {"fingerprint": await agent.account.join(found, name)}
     else:
-        assert isinstance(found, SignupCode)
         extra = {"recovery_code": (await agent.account.create(found, name=name)).text()}
     await _stop_hosting_if_unused(agent, alone)
     return {**_status(agent), **extra}
@@ -186,8 +189,7 @@ async def leave(call: Call, force: bool = False) -> dict[str, object]:
 
 @method(Who.PERSON, writes=True)
 async def move(call: Call, code: str) -> dict[str, object]:
-    found: Code = pasted(code, SignupCode, Invite)
-    assert isinstance(found, SignupCode | Invite)
+    found = _way_in(code)
     hosted = call.agent.membership.papers.hosted
     await call.agent.account.move(found)
     await _stop_hosting_if_unused(call.agent, hosted)
@@ -239,7 +241,7 @@ async def admin_token(call: Call, revoke: bool = False) -> dict[str, object]:
     }
 
 
-@method(Who.IDENTIFIED)
+@method(Who.ACTOR)
 async def devices(call: Call) -> dict[str, object]:
     return {"devices": call.agent.devices.all()}
 
@@ -272,7 +274,7 @@ async def revoke_device(call: Call, device: str) -> dict[str, object]:
     }
 
 
-@method(Who.IDENTIFIED)
+@method(Who.ACTOR)
 async def ping(call: Call, device: str) -> dict[str, object]:
     member = call.agent.directory.peer(device)
     began = time.perf_counter()

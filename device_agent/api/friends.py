@@ -19,7 +19,7 @@ async def add_friend(call: Call, name: str, invite: str) -> object:
     return await call.agent.friendship.begin(pasted(invite, FriendInvite), name.strip())
 
 
-@method(Who.IDENTIFIED)
+@method(Who.ACTOR)
 async def friends(call: Call) -> dict[str, object]:
     return {
         "friends": [{"name": friend.name, "account": friend.account} for friend in call.agent.friends.all()]

@@ -23,6 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Awaitable[object]])
 class Who(Enum):
     ANYONE = auto()  # the caller is not identified
     IDENTIFIED = auto()  # the person or a chat
+    ACTOR = auto()  # the person, or a chat that may act; the coordinator checks its own methods
     PERSON = auto()
 
 
@@ -88,6 +89,8 @@ async def invoke(agent: Agent, line: Line | None, name: str, params: Mapping[str
             "person_only",
             "Only the person can do that, and this runs inside a chat. Use a terminal of your own.",
         )
+    if caller.chat and found.who is Who.ACTOR:
+        agent.coordinator.check_may_act(caller)
     losses = agent.database.losses
     result = await found.function(Call(agent, caller, line), **arguments)
     if found.writes:

@@ -147,8 +147,8 @@ class Adapters:
         listener = self.scripts.attach(
             line, msgspec.structs.replace(arrival, access=arrival.access.within(bound))
         )
-        tools = parent.facts.tools and (parent.facts.started or not parent.live.automation)
+        private = parent.private or bool(known and known.facts.private)
         self._registry.note(
-            listener.chat.id, parent=outer, run_from=outer, private=parent.private, tools=tools
+            listener.chat.id, parent=outer, run_from=outer, private=private, tools=parent.may_act
         )
         return listener

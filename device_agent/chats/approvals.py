@@ -54,10 +54,25 @@ class Approvals:
         self.arrived.fire(what)
 
     async def require(self, caller: Caller, action: str, target: str, text: str, details: str = "") -> None:
-        """Returns once the person has approved. The person's own acts need no approval."""
-        if not caller.chat:
-            return
-        chat = self._registry.require(caller.chat)
+        """Returns once the person has approved, if the chat may still act. The person needs no approval."""
+        if caller.chat:
+            await self._request(caller.chat, caller.prompt, action, target, text, details)
+            self._registry.check_may_act(caller.chat)
+
+    async def permits(self, chat: str, text: str) -> bool | None:
+        """A harness's own permission request, which needs none of our tools. None: nobody answered."""
+        try:
+            await self._request(chat, None, "permission", "its own harness", text, "")
+        except Denial:
+            return False
+        except PeerhailError:
+            return None
+        return True
+
+    async def _request(
+        self, asker: str, prompt: Prompt | None, action: str, target: str, text: str, details: str
+    ) -> None:
+        chat = self._registry.require(asker)
         if sum(approval.chat_id == chat.id for approval, _ in self._asked.values()) >= limits.OPEN_APPROVALS:
             raise PeerhailError(
                 "rate_limited",
@@ -75,7 +90,7 @@ class Approvals:
             asked_at=moment(now),
             expires_at=moment(now + limits.APPROVAL_S),
         )
-        if not await self._ask(approval, caller.prompt if chat.live.prompts_person else None):
+        if not await self._ask(approval, prompt if chat.live.prompts_person else None):
             raise Denial(
                 "not_approved",
                 "The person said no, and nothing was done. Do not ask again unless they tell you to.",

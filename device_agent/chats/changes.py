@@ -9,11 +9,9 @@ from device_agent.chats.approvals import Approvals
 from device_agent.chats.caller import Caller, Target
 from device_agent.chats.limits import Tally, Usage
 from device_agent.chats.local import check_in_use
-from device_agent.chats.registry import LocalChat, Registry
+from device_agent.chats.registry import LocalChat, Registry, Viewer
 from device_agent.errors import PeerhailError
 from device_agent.model import Ability, Status, Value, new_id
-
-_RUNNING = (Status.BUSY, Status.NEEDS_INPUT)
 
 
 class Update(Value, frozen=True, kw_only=True):
@@ -28,7 +26,7 @@ def role_agents(registry: Registry, orchestrator: str) -> list[LocalChat]:
     return [
         chat
         for chat in registry.all()
-        if chat.facts.role and chat.facts.parent == orchestrator and chat.live.status in _RUNNING
+        if chat.facts.role and chat.facts.parent == orchestrator and chat.live.status.at_work
     ]
 
 
@@ -95,7 +93,8 @@ class Changes:
         self._registry.note(chat.id, **wanted)
 
     def _updatable(self, caller: Caller, target: Target, update: Update) -> LocalChat:
-        chat = self._registry.require(target.chat.id, caller.viewer)
-        if update.archived is None and update != Update(private=update.private):
+        itself = target.chat.id == caller.chat  # a private chat is hidden from others only
+        chat = self._registry.require(target.chat.id, Viewer.PERSON if itself else caller.viewer)
+        if update.archived is not False and (update.title, update.pinned) != (None, None):
             check_in_use(chat)
         return chat

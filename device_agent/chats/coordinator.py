@@ -7,9 +7,11 @@ from msgspec import Struct
 
 from device_agent.chats import limits
 from device_agent.chats.activity import Act, Activity, Step
+from device_agent.chats.bookmarks import Bookmarks
 from device_agent.chats.caller import PERSON, Caller, Target
 from device_agent.chats.changes import Changes, Update
 from device_agent.chats.directory import Directory
+from device_agent.chats.follows import Follows
 from device_agent.chats.local import LocalChats, check_in_use
 from device_agent.chats.orchestra import Assignment, Orchestra, Proposal, RoleResult
 from device_agent.chats.registry import LocalChat, Registry
@@ -19,6 +21,7 @@ from device_agent.chats.tasks import Tasks
 from device_agent.chats.waits import Waited, Waits
 from device_agent.config import Config
 from device_agent.errors import PeerhailError
+from device_agent.link.calls import WaitForChat
 from device_agent.model import HERE, ChatView, Level, Listing, Reading
 
 _READS = (Act.LIST, Act.READ, Act.WAIT)
@@ -41,13 +44,15 @@ def _checked_timeout(timeout_s: float | None) -> float:
     return limits.WAIT_S if timeout_s is None else timeout_s
 
 
-class Coordinator(Struct):
+class Coordinator(Struct, kw_only=True):
     config: Config
     registry: Registry
     local: LocalChats
     directory: Directory
     sending: Sending
     waits: Waits
+    bookmarks: Bookmarks
+    follows: Follows
     changes: Changes
     starts: Starts
     orchestra: Orchestra
@@ -61,18 +66,9 @@ class Coordinator(Struct):
         return self.activity.recording(step) if caller.chat or act not in _READS else nullcontext(step)
 
     def check_may_act(self, caller: Caller) -> None:
-        settings = self.config.checked()
-        if not caller.chat:
-            return
-        if not settings.thread_tools.enabled:
-            raise PeerhailError(
-                "disabled", "The person has switched these tools off (thread_tools.enabled is false)."
-            )
-        chat = self.registry.get(caller.chat)
-        if not chat or not chat.facts.tools or (chat.live.automation and not chat.facts.started):
-            raise PeerhailError(
-                "disabled", "Role agents, friends' tasks and automation runs cannot act on other chats."
-            )
+        self.config.checked()
+        if caller.chat:
+            self.registry.check_may_act(caller.chat)
 
     def _acting_chat(self, caller: Caller) -> LocalChat:
         self.check_may_act(caller)
@@ -90,10 +86,8 @@ class Coordinator(Struct):
         """With no address, the caller itself."""
         if address is None:
             return step.aim(Target(HERE, self.local.view(self._acting_chat(caller))))
-        if (
-            self.directory.split(address)[1]
-            or not (target := await self._target(caller, address, step)).local
-        ):
+        names_another_device = self.directory.split(address)[1]
+        if names_another_device or not (target := await self._target(caller, address, step)).local:
             raise _local_only(what)
         return target
 
@@ -121,8 +115,7 @@ class Coordinator(Struct):
     async def send(
         self, caller: Caller, address: str, text: str, *, ttl_s: float | None = None, notify: bool = False
     ) -> Report:
-        """With `notify`, the sending chat is told in a message when the turn that takes this one has
-        ended."""
+        """With `notify`, the sending chat gets a notice when the turn that takes this has ended."""
         with self._step(caller, Act.MESSAGE, address) as step:
             limits.checked_text(text)
             target = await self._target(caller, address, step)
@@ -130,10 +123,10 @@ class Coordinator(Struct):
             step.detail = report.id
             if report.state.failed:
                 step.refusal = report.code
-            else:
-                self.waits.bookmark(caller, target, report.id)
+            elif caller.chat or not report.state.final:
+                self.bookmarks.put(caller, target, WaitForChat(target.chat.id, report.id, 0, for_reply=False))
                 if notify and caller.chat:
-                    await self.waits.tell_later(caller.chat, target, counted=False)
+                    self.follows.for_message(caller.chat, target, report.id)
             return report
 
     async def wait(
@@ -160,17 +153,15 @@ class Coordinator(Struct):
         with self._step(caller, Act.WAIT, ", ".join(addresses)) as step:
             waiter = self._acting_chat(caller)
             targets = await self._targets(caller, addresses, step)
-            for target in targets:
-                await self.waits.tell_later(waiter.id, target)
+            await self.follows.in_place_of_wait(waiter.id, targets)
             return [target.chat for target in targets]
 
     async def _targets(self, caller: Caller, addresses: Sequence[str], step: Step) -> list[Target]:
         self.check_may_act(caller)
         if len(addresses) > limits.CHATS_IN_A_WAIT:
             raise PeerhailError("too_long", f"One wait covers at most {limits.CHATS_IN_A_WAIT} chats.")
-        targets = list(
-            {(one := await self._target(caller, address, step)).key: one for address in addresses}.values()
-        )
+        found = [await self._target(caller, address, step) for address in addresses]
+        targets = list({target.key: target for target in found}.values())
         step.target = ", ".join(map(str, targets)) or None
         return targets
 
@@ -193,7 +184,7 @@ class Coordinator(Struct):
             self.check_may_act(caller)
             if device and self.directory.device(device) != HERE:
                 raise _local_only("start a chat there")
-            return await self._started(caller, await self.starts.start(caller, plan), step)
+            return self._started(caller, await self.starts.start(caller, plan), step)
 
     async def fork(self, caller: Caller, address: str | None, plan: Plan) -> ChatView:
         with self._step(caller, Act.FORK, address) as step:
@@ -202,12 +193,12 @@ class Coordinator(Struct):
             if caller.chat not in (None, target.chat.id):
                 raise PeerhailError("unsupported", "A chat can fork only itself.")
             source = self.registry.require(target.chat.id)
-            return await self._started(caller, await self.starts.start(caller, plan, source), step)
+            return self._started(caller, await self.starts.start(caller, plan, source), step)
 
-    async def _started(self, caller: Caller, chat: LocalChat, step: Step) -> ChatView:
+    def _started(self, caller: Caller, chat: LocalChat, step: Step) -> ChatView:
         target = step.aim(Target(HERE, self.local.view(chat)))
         if caller.chat:
-            await self.waits.tell_later(caller.chat, target, work=True, counted=False)
+            self.follows.for_work(caller.chat, target)
         return target.chat
 
     def propose(self, caller: Caller, brief: str) -> Proposal:
@@ -219,7 +210,7 @@ class Coordinator(Struct):
     ) -> ChatView:
         with self._step(PERSON, Act.START) as step:
             self.check_may_act(PERSON)
-            return await self._started(PERSON, await self.orchestra.start(id, brief, harness, access), step)
+            return self._started(PERSON, await self.orchestra.start(id, brief, harness, access), step)
 
     async def run_roles(
         self,

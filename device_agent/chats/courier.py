@@ -18,7 +18,7 @@ from device_agent.chats.registry import LocalChat, Registry
 from device_agent.chats.turns import Turns
 from device_agent.concurrency import Alarm, Background, Signal
 from device_agent.errors import PeerhailError
-from device_agent.link.calls import Message
+from device_agent.link.calls import Mail, Message
 from device_agent.link.inbox import Inbox, Received
 from device_agent.model import Clock, State, Status, Why
 from device_agent.store.database import Database
@@ -73,11 +73,15 @@ class Courier:
         database.rolled_back.listen(lambda _: self._doubt_all())
         self._expiry.set()
 
-    def expect(self, item: Received) -> None:
-        self._expiry.set(item.mail.expires_at - self._clock())
+    def expect(self, item: Received, mail: Mail) -> None:
+        self._expiry.set(mail.expires_at - self._clock())
 
     def has_mail(self, chat: str) -> bool:
         return self.newest_mail(chat) is not None
+
+    def owes_turn(self, chat: str) -> bool:
+        """It has mail to take, or has taken some in a turn that has not ended, whatever its status says."""
+        return self.has_mail(chat) or bool(self._inbox.in_turn(chat))
 
     def newest_mail(self, chat: str) -> int | None:
         """The number of the latest of the first few messages that the chat could take."""
@@ -111,6 +115,8 @@ class Courier:
             closed = not chat or chat.live.status is Status.CLOSED
             if closed and (parcel := self._out.get(id)):
                 parcel.lost()
+            if closed and self._inbox.in_turn(id):
+                self._in_doubt.setdefault(id, False)  # or a later turn's reply would pass for this one's
             if not chat or id in self._out or id in self._resting:
                 continue
             if id in self._in_doubt:
@@ -145,7 +151,8 @@ class Courier:
             parcel.lost()
 
     def _ended(self, chat: str, outcome: State | None) -> None:
-        del self._out[chat]
+        if self._out.pop(chat).thinned:
+            self._pauses.pop(chat, None)  # it came back for the mail's sake, not the chat's
         if outcome is None:
             self._in_doubt[chat] = False
         if outcome in (State.RECEIVED, None):
@@ -191,8 +198,7 @@ class Courier:
         self._poke(chat.id)
 
     async def _look_for_mail(self, chat: LocalChat, closed: bool) -> bool:
-        """Mail not marked as handed is looked for too, until some is missing: this disk may be a restored
-        copy."""
+        """Mail not marked as handed is looked for too, until some is missing: the disk may be a backup."""
         settled, suspicious = True, True
         for item in self._inbox.waiting(chat.id, -1):
             if not (item.handed or suspicious):

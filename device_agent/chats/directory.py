@@ -1,10 +1,10 @@
 """Lists, finds and reads chats wherever they are."""
 
 import asyncio
-from contextlib import suppress
 
 from msgspec.structs import replace
 
+from broker.protocol.names import fold
 from broker.protocol.roster import Member
 from device_agent.chats import addresses, limits
 from device_agent.chats.caller import Caller, Target
@@ -21,6 +21,7 @@ from device_agent.model import HERE, ChatView, Listing, Reading, Status
 # A list or a look-up has a remembered answer to fall back on, so a hung device holds it up only briefly.
 _BRIEFLY_S = 3.0
 _ADDRESS_LENGTH = 400
+_PROJECT_LENGTH = 1000  # another device would not decode a longer one
 _EVERYTHING = 1 << 30
 
 
@@ -48,15 +49,16 @@ class Directory:
     async def ask(
         self, caller: Caller, device: str, question: Question, patience_s: float = ANSWER_S
     ) -> Answer:
-        asker = caller.chat and self._registry.get(caller.chat)
-        return await self._questions.ask(device, question, asker.title if asker else caller.chat, patience_s)
+        chat = self._registry.get(caller.chat) if caller.chat else None
+        asker = caller.chat if not chat else "a private chat" if chat.private else chat.title
+        return await self._questions.ask(device, question, asker, patience_s)
 
     def _device(self, name: str) -> str | None:
-        name = addresses.fold(name)
-        if name in (addresses.fold(self._membership.name), self._membership.keys.id):
+        name = fold(name)
+        if name in (fold(self._membership.name), self._membership.keys.id):
             return HERE
         return next(
-            (peer.id for peer in self._membership.peers() if name in (peer.id, addresses.fold(peer.name))),
+            (peer.id for peer in self._membership.peers() if name in (peer.id, fold(peer.name))),
             None,
         )
 
@@ -82,6 +84,8 @@ class Directory:
     async def listing(
         self, caller: Caller, device: str | None, project: str | None, archived: bool, count: int | None
     ) -> Listing:
+        if project:
+            limits.checked_text(project, "project", _PROJECT_LENGTH)
         devices = [self.device(device)] if device else self._everywhere()
         count = count or _EVERYTHING
         wanted = ListChats(project, archived, 0, count)
@@ -116,9 +120,7 @@ class Directory:
         return [
             replace(chat, status=Status.UNKNOWN)
             for chat in self._remembered.all(device)
-            if not project
-            or project == chat.checkout
-            or addresses.fold(project) == addresses.fold(chat.project or "")
+            if not project or project == chat.checkout or fold(project) == fold(chat.project or "")
         ]
 
     def at_hand(self, caller: Caller) -> list[ChatView]:
@@ -219,8 +221,8 @@ class Directory:
         found = await self._find_there(caller, target.device, target.chat.id, alone=True)
         if found is None:
             return Target(target.device, self.as_known(target))
-        with suppress(StopIteration):
-            return Target(target.device, next(chat for chat in found if chat.id == target.chat.id))
+        if same := [chat for chat in found if chat.id == target.chat.id]:
+            return Target(target.device, same[0])
         raise addresses.not_found(target.chat.address, target.chat.id, [])
 
     async def read(self, caller: Caller, target: Target, turns: int) -> Reading:

@@ -35,6 +35,7 @@ class Handover:
         self.id = new_id()
         self.chat = chat
         self.ended = False
+        self.thinned = False  # the last check took some of its mail out
         self._items = items
         self._now = now
         self._inbox = inbox
@@ -67,17 +68,15 @@ class Handover:
         mail = item.mail
         if not isinstance(mail, Message):
             quote = _quote(mail, self.chat.access)
-            return f"From peerhail: {mail.text}" + (
-                f" Its last reply follows. {labels.DATA}" if quote else ""
-            ), quote
+            lead_in = f" Its last reply follows. {labels.DATA}" if quote else ""
+            return f"From peerhail: {mail.text}{lead_in}", quote
         device = None if item.peer == HERE else self._reception.device_name(item.peer)
         age = self._now - mail.sent_at
         if not mail.author:
             return labels.from_person(device, age), mail.text
         address = self._address(item, mail)
-        return labels.from_chat(
-            mail.author.title, address, device, age, shows_turns=self.chat.shows_turns
-        ), mail.text
+        label = labels.from_chat(mail.author.title, address, device, age, shows_turns=self.chat.shows_turns)
+        return label, mail.text
 
     def admit(self, access: Access | None) -> bool:
         if self.ended:
@@ -89,7 +88,7 @@ class Handover:
         )
         if len(passed) == len(self._items) and not outdated:
             return True
-        self._items = passed
+        self.thinned, self._items = len(passed) < len(self._items), passed
         self.returned()
         return False
 

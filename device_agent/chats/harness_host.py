@@ -2,13 +2,11 @@
 
 from typing import TypeVar
 
-from device_agent.chats.approvals import Approvals, Denial
-from device_agent.chats.caller import Caller
+from device_agent.chats.approvals import Approvals
 from device_agent.chats.checkouts import Checkouts
 from device_agent.chats.registry import Registry
 from device_agent.chats.turns import Turns
 from device_agent.config import Config
-from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat
 from device_agent.home import Home
 from device_agent.model import Status
@@ -62,10 +60,4 @@ class HarnessHost:
         return bool(await self.persons_answer(chat, text))
 
     async def persons_answer(self, chat: str, text: str) -> bool | None:
-        try:
-            await self._approvals.require(Caller(chat), "permission", "its own harness", text)
-        except Denial:
-            return False
-        except PeerhailError:
-            return None
-        return True
+        return await self._approvals.permits(chat, text)

@@ -78,9 +78,12 @@ class Usage:
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
         self._clock = clock
-        self._in_turn = {
-            chat for (chat,) in database.rows("SELECT chat FROM usage WHERE counter NOT LIKE 'hour:%'")
-        }
+        self._load()
+        database.rolled_back.listen(lambda _: self._load())
+
+    def _load(self) -> None:
+        rows = self._database.rows("SELECT chat FROM usage WHERE counter NOT LIKE 'hour:%'")
+        self._in_turn = {chat for (chat,) in rows}
 
     def check(self, *tallies: Tally) -> None:
         now = self._clock()
@@ -88,8 +91,8 @@ class Usage:
             limit = tally.limit
             window = HOUR_S if limit.hourly else None if tally.shows_turns else BLIND_TURN_S
             oldest = self._database.value(
-                "SELECT at FROM usage WHERE chat = ? AND counter = ? AND at > ? ORDER BY at DESC LIMIT "
-                "1 OFFSET ?",
+                """SELECT at FROM usage WHERE chat = ? AND counter = ? AND at > ?
+                   ORDER BY at DESC LIMIT 1 OFFSET ?""",
                 *(tally.chat, limit.counter + tally.target, now - window if window else 0, limit.count - 1),
             )
             if oldest is None:

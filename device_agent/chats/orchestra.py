@@ -6,21 +6,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
-from msgspec.structs import replace
-
 from device_agent.chats import labels, limits
 from device_agent.chats.approvals import Approvals
 from device_agent.chats.caller import PERSON
 from device_agent.chats.changes import role_agents
 from device_agent.chats.limits import Tally, Usage
-from device_agent.chats.registry import Facts, LocalChat, Registry, Viewer
+from device_agent.chats.registry import Facts, LocalChat, Registry
 from device_agent.chats.starts import Plan, Starts
 from device_agent.chats.watch import Watch
 from device_agent.concurrency import Background
 from device_agent.config import Config, Role
 from device_agent.errors import PeerhailError
-from device_agent.link.calls import WaitForChat
-from device_agent.model import HERE, Ability, Access, Clock, Level, Outcome, Status, Value, moment, new_id
+from device_agent.model import Ability, Access, Clock, Level, Outcome, Status, Value, moment, new_id
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
@@ -70,6 +67,7 @@ class Orchestra:
         self,
         database: Database,
         clock: Clock,
+        *,
         config: Config,
         registry: Registry,
         usage: Usage,
@@ -132,7 +130,11 @@ class Orchestra:
 
     async def start(self, id: str, brief: str | None, harness: str | None, access: Level | None) -> LocalChat:
         """The person starts a proposal, edited or not. It is taken first, so that it cannot start twice."""
-        proposal = self.dismiss(id)
+        return await self._background.see_through(self._start(self.dismiss(id), brief, harness, access))
+
+    async def _start(
+        self, proposal: Proposal, brief: str | None, harness: str | None, access: Level | None
+    ) -> LocalChat:
         plan = Plan(
             text=proposal.brief if brief is None else brief,
             harness=harness or proposal.harness,
@@ -142,8 +144,8 @@ class Orchestra:
         )
         try:
             return await self._starts.start(PERSON, plan)
-        except PeerhailError:
-            self._proposals[id] = proposal
+        except Exception:
+            self._proposals[proposal.id] = proposal
             self._approvals.changed.fire()
             raise
 
@@ -154,8 +156,7 @@ class Orchestra:
         agents: Sequence[str],
         timeout_s: float,
     ) -> list[RoleResult]:
-        """Starts an agent for each assignment, and waits for them and for `agents`, which were started
-        earlier."""
+        """Starts an agent for each assignment, and waits for them and for the earlier `agents`."""
         if not orchestrator.facts.orchestra:
             raise PeerhailError(
                 "disabled", "Orchestra is off for this chat. Use propose_orchestra to offer it to the person."
@@ -221,7 +222,12 @@ class Orchestra:
     async def _launch(self, orchestrator: LocalChat, assignment: Assignment, role: Role) -> LocalChat:
         live = orchestrator.live
         harness = role.harness or live.harness
-        own = Plan(text=assignment.task, title=f"{assignment.role}: {' '.join(assignment.task.split())}"[:80])
+        plan = Plan(
+            text=assignment.task,
+            title=f"{assignment.role}: {' '.join(assignment.task.split())}"[:80],
+            model=role.model or (live.model if harness == live.harness else None),
+            effort=role.effort,
+        )
         heading = (
             f"You are a {labels.named(assignment.role)} agent for the orchestrator "
             f"{labels.named(orchestrator.title)}. "
@@ -230,11 +236,7 @@ class Orchestra:
         try:
             return await self._starts.launch(
                 harness,
-                replace(
-                    own,
-                    model=role.model or (live.model if harness == live.harness else None),
-                    effort=role.effort,
-                ),
+                plan,
                 labels.wrap(new_id(), heading, assignment.task),
                 live.folder or "",
                 Access(role.access, role.skips_prompts),
@@ -244,5 +246,5 @@ class Orchestra:
             self._launching[live.id] -= 1
 
     async def _result(self, chat: LocalChat) -> RoleResult:
-        finding = await self._watch.here(HERE, Viewer.PERSON, WaitForChat(chat.id, None, 0, True))
+        finding = await self._watch.first_turn(chat.id)
         return RoleResult(chat.id, chat.facts.role or "", finding.outcome, finding.reply)

@@ -77,8 +77,8 @@ class Reception:
         Access that is not known yet waits for the last check.
         """
         limits.checked_text(text)
-        if author and author.hops > limits.HOPS:
-            raise too_many_hops()
+        if author:
+            check_hops(author.hops)
         if access := self._check_way_in(peer, chat, author):
             ceiling.check(self.credit(peer, author), access)
         if author:
@@ -99,9 +99,7 @@ class Reception:
             )
         return chat.live.access
 
-    def arrive(self, item: Received) -> None:
-        message = item.mail
-        assert isinstance(message, Message)
+    def arrive(self, item: Received, message: Message) -> None:
         step = Step(
             Act.RECEIVE, self.sender(item.peer, message.author), target_chat=message.chat, detail=message.id
         )
@@ -174,10 +172,10 @@ class Reception:
         return item is not None
 
 
-def too_many_hops() -> PeerhailError:
-    return PeerhailError(
-        "hop_limit",
-        f"Chats have answered each other {limits.HOPS} times with no prompt from the person, "
-        "so this looks like a loop. "
-        "Stop, and tell the person where things stand.",
-    )
+def check_hops(hops: int) -> None:
+    if hops > limits.HOPS:
+        raise PeerhailError(
+            "hop_limit",
+            f"Chats have answered each other {limits.HOPS} times with no prompt from the person, "
+            "so this looks like a loop. Stop, and tell the person where things stand.",
+        )

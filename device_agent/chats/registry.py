@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from broker.protocol.names import fold
 from device_agent.chats import addresses, limits
 from device_agent.chats.checkouts import Checkouts
 from device_agent.chats.masking import mask
@@ -62,6 +63,10 @@ class LocalChat(Struct, frozen=True):
     def id(self) -> str:
         return self.live.id
 
+    @property
+    def may_act(self) -> bool:
+        return self.facts.tools and self.audience is not Audience.NOBODY
+
 
 _NO_FACTS = Facts()
 
@@ -91,6 +96,17 @@ class Registry:
             )
         return chat
 
+    def check_may_act(self, id: str) -> None:
+        if not self._config.settings.thread_tools.enabled:
+            raise PeerhailError(
+                "disabled", "The person has switched these tools off (thread_tools.enabled is false)."
+            )
+        chat = self._chats.get(id)
+        if not chat or not chat.may_act:
+            raise PeerhailError(
+                "disabled", "Role agents, friends' tasks and automation runs cannot act on other chats."
+            )
+
     def harness(self, chat: LocalChat) -> Harness:
         return self.harnesses[chat.live.harness]
 
@@ -116,7 +132,7 @@ class Registry:
 
     def matching(self, name: str, viewer: Viewer) -> list[LocalChat]:
         audiences = self._audiences(viewer)
-        folded = addresses.fold(name)
+        folded = fold(name)
         ids = {name, folded, *self._titled.get(folded, ())}
         if branch := addresses.branch_of(name):
             place = self._checkouts.place
@@ -177,14 +193,14 @@ class Registry:
             live, facts, title, facts.archived or live.archived, private, audience
         )
         insort(self._recent[audience, chat.archived], (-live.last_activity, live.id))
-        self._titled.setdefault(addresses.fold(title), set()).add(live.id)
+        self._titled.setdefault(fold(title), set()).add(live.id)
         self.changed.fire(live.id)
 
     def _unindex(self, id: str) -> bool:
         if chat := self._chats.pop(id, None):
             recent = self._recent[chat.audience, chat.archived]
             del recent[bisect_left(recent, (-chat.live.last_activity, id))]
-            namesakes = self._titled[title := addresses.fold(chat.title)]
+            namesakes = self._titled[title := fold(chat.title)]
             namesakes.remove(id)
             if not namesakes:
                 del self._titled[title]

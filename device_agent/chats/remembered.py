@@ -57,8 +57,7 @@ class Remembered:
         return device in self._complete
 
     def placed(self, device: str, chat: ChatView) -> ChatView:
-        """A device's word on its chat, with the device named by our roster and no status that we cannot
-        know."""
+        """A device's word on its chat, under our roster's name for it, with no status we cannot know."""
         member = self._membership.trusted(device)
         name = member.name if member else device
         status = chat.status if self._link.is_online(device) else Status.UNKNOWN

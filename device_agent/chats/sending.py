@@ -13,7 +13,7 @@ from device_agent.chats.directory import Directory
 from device_agent.chats.grants import Grants
 from device_agent.chats.limits import Tally, Usage
 from device_agent.chats.local import check_in_use
-from device_agent.chats.reception import Reception, too_many_hops
+from device_agent.chats.reception import Reception, check_hops
 from device_agent.chats.registry import Registry
 from device_agent.chats.turns import Turns
 from device_agent.errors import PeerhailError
@@ -49,6 +49,7 @@ class Sending:
         self,
         database: Database,
         clock: Clock,
+        *,
         link: Link,
         carrier: Carrier,
         registry: Registry,
@@ -78,11 +79,14 @@ class Sending:
         """A chat, with the access that it has now and the hops that a message from it would carry."""
         chat = self._registry.require(id)
         access = ceiling.credited(await self._registry.harness(chat).access(chat.live))
-        hops = self._turns.hops(chat.live) + 1
         if chat.facts.run_from and self._registry.get(chat.facts.run_from):
-            outer = await self.author(chat.facts.run_from)
-            access, hops = access.within(outer.access), max(hops, outer.hops)
-        return Author(id, chat.title, access, hops)
+            access = access.within((await self.author(chat.facts.run_from)).access)
+        return Author(id, chat.title, access, self.hops(id))
+
+    def hops(self, id: str | None) -> int:
+        """What a message from this chat would carry. A script's is at least that of the chat that runs it."""
+        chat = self._registry.get(id) if id else None
+        return max(self._turns.hops(chat.live) + 1, self.hops(chat.facts.run_from)) if chat else 0
 
     async def send(self, caller: Caller, target: Target, text: str, ttl_s: float | None) -> Report:
         ttl_s = delivery.DEFAULT_TTL_S if ttl_s is None else ttl_s
@@ -114,8 +118,7 @@ class Sending:
         author = await self.author(sender)
         if not target.local and (known := target.chat.known_access) and known.wider_than(author.access):
             target = await self._directory.refreshed(caller, target)  # no refusal on old news
-        if author.hops > limits.HOPS:
-            raise too_many_hops()
+        check_hops(author.hops)
         self._check_target(target, text, author)
         self._usage.check(*self._tallies(sender, target))
         return author
@@ -130,8 +133,9 @@ class Sending:
 
     def _tallies(self, sender: str, target: Target) -> tuple[Tally, Tally]:
         shows_turns = self._registry.require(sender).live.shows_turns
-        return Tally(limits.MESSAGES, sender, "", shows_turns), Tally(
-            limits.MESSAGES_TO_ONE, sender, target.key, shows_turns
+        return (
+            Tally(limits.MESSAGES, sender, "", shows_turns),
+            Tally(limits.MESSAGES_TO_ONE, sender, target.key, shows_turns),
         )
 
     async def dispatch(self, caller: Caller, peer: str, mail: Mail, shown_to: str) -> Report:
@@ -146,6 +150,10 @@ class Sending:
                         await self._outbox.changed.until(mail.id, lambda: self._settled(mail.id))
                     )
             return self.report(self.sent(caller, mail.id))
+        except asyncio.CancelledError:
+            if (sent := self._outbox.get(mail.id)) and sent.state.failed:
+                self._tell_of_failure(sent)  # this call was to say so
+            raise
         finally:
             self._in_call.discard(mail.id)
 
@@ -207,20 +215,17 @@ class Sending:
             return
         if sent.state is State.REFUSED:
             self._usage.refund(id, sent.from_chat)
-        if id in self._in_call:
+        if id not in self._in_call:
+            self._tell_of_failure(sent)
+
+    def _tell_of_failure(self, sent: Sent) -> None:
+        if not sent.from_chat:
             return
+        mail, why = sent.mail, sent.why
         # Only the code is passed on: the words are another device's, and so is the title.
-        code = (
-            f" ({sent.why.code})"
-            if sent.why and sent.why.code.isidentifier() and len(sent.why.code) < 24
-            else ""
-        )
-        mail = sent.mail
-        what = (
-            f"Your message {id} to chat {labels.named(mail.chat)}"
-            if isinstance(mail, Message)
-            else f"Your task {id}"
-        )
+        code = f" ({why.code})" if why and why.code.isidentifier() and len(why.code) < 24 else ""
+        what, hops = f"Your task {mail.id}", 1
+        if isinstance(mail, Message) and mail.author:
+            what, hops = f"Your message {mail.id} to chat {labels.named(mail.chat)}", mail.author.hops
         fate = "may or may not have arrived" if sent.state is State.UNCONFIRMED else "was not delivered"
-        hops = mail.author.hops if isinstance(mail, Message) and mail.author else 1
         self.notify(sent.from_chat, f"{what} {fate}: it ended as {sent.state}{code}.", hops)

@@ -9,12 +9,12 @@ from device_agent.chats import checkouts, labels, limits
 from device_agent.chats.approvals import Approvals
 from device_agent.chats.caller import Caller
 from device_agent.chats.limits import Tally, Usage
-from device_agent.chats.reception import too_many_hops
+from device_agent.chats.reception import check_hops
 from device_agent.chats.registry import Facts, LocalChat, Registry
 from device_agent.chats.sending import Sending
 from device_agent.chats.turns import Turns
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import script
+from device_agent.harnesses import catalog, script
 from device_agent.harnesses.base import Chat, Launch
 from device_agent.link.calls import Author
 from device_agent.link.membership import Membership
@@ -146,8 +146,7 @@ class Starts:
                 f"This chat is {limits.DEPTH} levels below the person's, so it cannot start more. "
                 "Do the work here.",
             )
-        if author.hops > limits.HOPS:
-            raise too_many_hops()
+        check_hops(author.hops)
         if _access(plan, author.access).wider_than(author.access):
             raise PeerhailError(
                 "access_ceiling",
@@ -178,6 +177,7 @@ class Starts:
 
     def harness(self, name: str | None) -> str:
         connected = [one for one in self._registry.harnesses if one != script.NAME]
+        name = name and catalog.spelled(name, connected)
         if name in connected or (name is None and connected):
             return name or connected[0]
         raise PeerhailError(
@@ -202,6 +202,8 @@ class Starts:
     ) -> LocalChat:
         """Starts a chat that has passed every check."""
         adapter = self._registry.harnesses[self.harness(harness)]
+        if not Path(folder).is_absolute():  # it would be taken from the agent's home, where the keys are
+            raise PeerhailError("usage", f"Give the folder's whole path, not {folder!r}.")
         if not Path(folder).is_dir():
             raise PeerhailError("not_found", f"{folder} is not a folder.")
         if plan.branch:

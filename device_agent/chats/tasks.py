@@ -17,18 +17,18 @@ from device_agent.chats import labels, limits
 from device_agent.chats.approvals import Approvals, Terms
 from device_agent.chats.caller import Approval, Caller
 from device_agent.chats.limits import Tally, Usage
-from device_agent.chats.registry import Facts, Registry, Viewer
+from device_agent.chats.registry import Facts, Registry
 from device_agent.chats.sending import Report, Sending
 from device_agent.chats.starts import Plan, Starts
 from device_agent.chats.watch import Watch
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
 from device_agent.link import delivery
-from device_agent.link.calls import Result, Task, WaitForChat
+from device_agent.link.calls import Result, Task
 from device_agent.link.carrier import Carrier
 from device_agent.link.friends import Friends
 from device_agent.link.inbox import Received
-from device_agent.model import HERE, Access, Clock, State, Value, Why, moment, new_id
+from device_agent.model import Access, Clock, State, Value, Why, moment, new_id
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
@@ -38,6 +38,7 @@ _HELD = Why("held", "It waits for the friend's approval.")
 _DECLINED = Why("declined", "The friend declined the task.")
 _INTERRUPTED = Why("unconfirmed", "The friend's agent stopped while it was starting the task.")
 
+Ending = Literal["done", "declined", "failed"]
 Stage = Literal["sent", "pending", "starting", "running", "review", "done", "declined", "failed"]
 
 
@@ -70,6 +71,7 @@ class Tasks:
         self,
         database: Database,
         clock: Clock,
+        *,
         friends: Friends,
         carrier: Carrier,
         registry: Registry,
@@ -94,6 +96,7 @@ class Tasks:
         self._background = background
         self._jobs = Shelf(database, "task", Job)
         approvals.standing.append(self)
+        friends.departed.listen(self._parted)
 
     def _move(self, job: Job, **changes: object) -> Job:
         job = self._jobs[job.id] = replace(self._jobs[job.id], **changes)
@@ -151,26 +154,33 @@ class Tasks:
         )
         return await self._sending.dispatch(caller, friend.device, task, f"friend {friend.name}")
 
-    def result_arrived(self, item: Received) -> None:
-        result = item.mail
-        assert isinstance(result, Result)
+    def result_arrived(self, item: Received, result: Result) -> None:
         job = self._jobs.get(result.task)
         if not job or job.stage != "sent" or job.device != item.peer or result.chat:
             self._inbox.set(item, State.REFUSED, Why("not_found", "No such task awaits a result."))
             return
-        self._move(job, stage=result.outcome, result=result.text or None)
         self._inbox.set(item, State.DELIVERED)
         self._approvals.announce("A friend has answered a task")
+        self._conclude(job, result.outcome, result.text)
+
+    def _conclude(self, job: Job, outcome: Ending, result: str = "") -> None:
+        self._move(job, stage=outcome, result=result or None)
         if job.chat:
-            news = (
-                f"Your task {job.id} for the friend {labels.named(job.friend)} has ended: {result.outcome}."
-            )
-            self._sending.notify(job.chat, news, 1, quote=result.text[: limits.READ_LENGTH] or None)
+            news = f"Your task {job.id} for the friend {labels.named(job.friend)} has ended: {outcome}."
+            self._sending.notify(job.chat, news, hops=1, quote=result[: limits.READ_LENGTH] or None)
+
+    def _parted(self, device: str) -> None:
+        """Tasks whose mail is open end with it. These are the ones that are past that."""
+        for job in [job for job in self._jobs.values() if job.device == device]:
+            if job.stage == "review":
+                self._move(job, stage="failed")
+            elif self._standing(job)[0] == "running" and not job.incoming:
+                self._conclude(job, "failed")
 
     # Receiving.
 
-    def task_arrived(self, item: Received) -> None:
-        friend, task = self._friends.of_device(item.peer), item.mail
+    def task_arrived(self, item: Received, task: Task) -> None:
+        friend = self._friends.of_device(item.peer)
         try:
             if not friend or task.chat:
                 raise PeerhailError("refused", "Tasks are taken only from a friend's paired device.")
@@ -230,31 +240,34 @@ class Tasks:
         for job, item in self._awaiting():
             if job.id == id:
                 if yes:
-                    await self._run(job, item, terms)
+                    await self._begin(job, item, terms)
                 else:
                     self._move(job, stage="declined")
                     self._inbox.set(item, State.REFUSED, _DECLINED)
                 return True
         return False
 
-    async def _run(self, job: Job, item: Received, terms: Terms) -> None:
+    async def _begin(self, job: Job, item: Received, terms: Terms) -> None:
         if not terms.folder:
             raise PeerhailError("usage", "Say which project's folder the task is to run in.")
         self._starts.harness(terms.harness)
         self._move(job, stage="starting")
         self._inbox.hand(item)
+        await self._background.see_through(self._run(job, item, terms, terms.folder))
+
+    async def _run(self, job: Job, item: Received, terms: Terms, folder: str) -> None:
         await self._database.durable()
         try:
             await self._starts.launch(
                 terms.harness,
                 Plan(text=job.text, title=f"Task from {job.friend}"),
                 labels.wrap(job.mail, labels.from_friend(job.friend), job.text),
-                terms.folder,
+                folder,
                 Access(terms.access),
                 Facts(tools=False, private=True),
                 born=lambda chat: self._move(job, chat=chat),
             )
-        except PeerhailError:
+        except Exception:
             if self._jobs[job.id].chat:
                 self._interrupted(job)
             else:
@@ -273,16 +286,14 @@ class Tasks:
     async def _await_result(self, job: Job) -> None:
         reply = None
         with suppress(PeerhailError):
-            reply = (
-                await self._watch.here(HERE, Viewer.PERSON, WaitForChat(job.chat or "", None, 0, True))
-            ).reply
-        if reply:
+            reply = (await self._watch.first_turn(job.chat or "")).reply
+        if reply and self._friends.of_device(job.device):
             self._move(job, stage="review", result=reply)
             self._approvals.announce("The result of a friend's task is ready for review")
         else:
             self._send_result(job, "failed")
 
-    def _send_result(self, job: Job, outcome: Literal["done", "declined", "failed"]) -> None:
+    def _send_result(self, job: Job, outcome: Ending) -> None:
         self._move(job, stage=outcome)
         if self._friends.of_device(job.device):
             now, text = self._clock(), (job.result or "") if outcome == "done" else ""

@@ -1,5 +1,7 @@
 """Each chat's turns, as far as the rules need them: when one ends, and how many hops drove it."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -22,6 +24,8 @@ class Progress(Struct, frozen=True, omit_defaults=True):
 
 
 _UNSEEN = Progress()
+_REPLIES_KEPT = 256  # for the waits that a turn's end wakes; later ones read the transcript
+_KEPT_S = 30 * 86400  # for a chat that no harness reports; far past any wait or notice
 
 
 class Turns:
@@ -31,6 +35,7 @@ class Turns:
         self._usage = usage
         self._inbox = inbox
         self._prompted: set[str] = set()  # in this run of the agent, and not ended since
+        self._replies: dict[str, str] = {}
         self.changed = Signal()  # by chat: a turn has ended
 
     def _change(self, chat: str, **changes: object) -> None:
@@ -38,6 +43,13 @@ class Turns:
 
     def ended_count(self, chat: str) -> int:
         return self._shelf.get(chat, _UNSEEN).ended
+
+    def is_running(self, chat: str) -> bool:
+        return self._shelf.get(chat, _UNSEEN).running
+
+    def last_reply(self, chat: str) -> str | None:
+        """Of the turn that ended last, if that was seen and is recent."""
+        return self._replies.get(chat)
 
     def hops(self, chat: Chat) -> int:
         progress = self._shelf.get(chat.id, _UNSEEN)
@@ -60,6 +72,10 @@ class Turns:
     def ended(self, chat: Chat, reply: str | None) -> None:
         self._inbox.end_turn(chat.id, reply)
         self._close(chat)
+        if reply:
+            self._replies[chat.id] = reply
+            if len(self._replies) > _REPLIES_KEPT:
+                del self._replies[next(iter(self._replies))]
 
     def observe(self, chat: Chat, *, first: bool) -> None:
         """Notes a turn that began, and one that ended while the agent was down."""
@@ -72,7 +88,14 @@ class Turns:
 
     def _close(self, chat: Chat) -> None:
         self._prompted.discard(chat.id)
+        self._replies.pop(chat.id, None)
         self._change(chat.id, ended=self.ended_count(chat.id) + 1, running=False, driven=False)
         if chat.shows_turns:
             self._usage.end_turn(chat.id)
         self.changed.fire(chat.id)
+
+    def prune(self, exists: Callable[[str], object]) -> None:
+        oldest = self._clock() - _KEPT_S
+        for chat in [id for id, progress in self._shelf.items() if progress.hops_at < oldest]:
+            if not exists(chat):
+                del self._shelf[chat]

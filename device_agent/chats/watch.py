@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -63,11 +64,18 @@ class Watch:
         finding = await self._courier.changed.until(wait.chat, lambda: self._look(peer, viewer, wait))
         if wait.message or finding.outcome is Outcome.NEEDS_INPUT:
             return finding
-        turns = (await self._local.read(wait.chat, viewer, 2)).turns
+        if finding.chat.turns_ended > wait.after and (reply := self._turns.last_reply(wait.chat)):
+            return replace(finding, reply=shareable(reply))
         # When the next turn has begun already, the one that ended is the one before it.
-        if finding.chat.status is Status.BUSY:
+        begun = finding.chat.status.at_work and self._turns.is_running(wait.chat)
+        turns = (await self._local.read(wait.chat, viewer, 2)).turns
+        if begun:
             turns = turns[:-1] or turns
         return replace(finding, reply=turns[-1].reply if turns else None)
+
+    async def first_turn(self, chat: str) -> Finding:
+        """Of a chat that the agent started for one answer."""
+        return await self.here(HERE, Viewer.PERSON, WaitForChat(chat, message=None, after=0, for_reply=True))
 
     def _look(self, peer: str, viewer: Viewer, wait: WaitForChat) -> Finding | None:
         chat = self._registry.require(wait.chat, viewer)
@@ -84,7 +92,7 @@ class Watch:
         elif wait.for_reply:
             found = Outcome.CLOSED if status is Status.CLOSED else None
         elif status is Status.IDLE:
-            found = None if self._courier.has_mail(chat.id) else Outcome.FINISHED
+            found = None if self._courier.owes_turn(chat.id) else Outcome.FINISHED
         else:
             found = _BY_STATUS.get(status)
         return Finding(self._local.view(chat), found) if found else None
@@ -121,5 +129,5 @@ class Watch:
             await asyncio.sleep(_PAUSE_S)
         with suppress(TimeoutError):
             async with asyncio.timeout(LEASE_S):
-                online = lambda: self._link.is_online(device)  # noqa: E731
+                online = partial(self._link.is_online, device)
                 await first(self._link.seen.until(device, online), self._link.changed.until("", online))

@@ -19,7 +19,7 @@ from broker.protocol.labels import Label
 from broker.protocol.limits import MAX_NAME_LENGTH
 from broker.protocol.origin import Endpoint
 from broker.protocol.roster import Roster, Standing
-from device_agent.concurrency import Background
+from device_agent.concurrency import Background, Signal
 from device_agent.errors import PeerhailError
 from device_agent.link import knock
 from device_agent.link.link import Link
@@ -62,6 +62,7 @@ class Account:
         self._clock = clock
         self._membership = membership
         self._link = link
+        self.leaving = Signal()  # the last moment at which this membership can send anything
         link.changed.listen(lambda _: link.session and background.spawn(self._finish_revoking()))
 
     def check_free(self) -> None:
@@ -89,8 +90,7 @@ class Account:
         name: str | None = None,
         local: Endpoint | None = None,
     ) -> RecoveryCode:
-        """With no device left and an empty Redis, only the clock can give a generation above all earlier
-        ones."""
+        """With no device left and an empty Redis, only the clock gives a generation above all others."""
         ours = self._membership.roster
         if (
             not ours
@@ -145,6 +145,7 @@ class Account:
     async def _enter(
         self, keys: DeviceKeys, roster: Roster, broker: Endpoint, *, hosted: bool = False
     ) -> None:
+        self.leaving.fire()
         await self._link.stop()
         self._membership.exit()
         self._membership.enter(keys, roster, broker, hosted=hosted)
@@ -174,6 +175,7 @@ class Account:
 
     async def leave(self, *, force: bool) -> None:
         """With `force`, also when the others cannot be told; they then still list this device."""
+        self.leaving.fire()
         if self._membership.peers():
             try:
                 await self.append(Revoke(self._membership.keys.id))

@@ -5,6 +5,7 @@ Mail for this device's own chats takes the same way, but for the link.
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from broker.protocol.envelope import Lane
 from broker.protocol.frames import Problem
@@ -37,7 +38,7 @@ class Carrier:
         self._membership = membership
         self._link = link
         self._exchange = exchange
-        self._receivers: dict[type, tuple[Callable[[Received], None], ...]] = {}
+        self._receivers: dict[type, tuple[Callable[[Received, Any], None], ...]] = {}
         self._receipts: dict[str, dict[str, Receipt | Resend]] = {}
         self._pump = Alarm(self._transmit)
         self._flush = Alarm(self._send_receipts)
@@ -53,7 +54,7 @@ class Carrier:
         link.seen.listen(self._peer_seen)
         database.rolled_back.listen(lambda _: self._receipts.clear())
 
-    def receive(self, kind: type[Mail], *receivers: Callable[[Received], None]) -> None:
+    def receive(self, kind: type[M], *receivers: Callable[[Received, M], None]) -> None:
         """They see each new piece of mail of that kind, in the transaction that stores it."""
         self._receivers[kind] = receivers
 
@@ -76,7 +77,7 @@ class Carrier:
     def _accept(self, peer: str, mail: Mail) -> None:
         if item := self.inbox.accept(peer, mail):
             for receiver in self._receivers[type(mail)]:
-                receiver(item)
+                receiver(item, mail)
 
     def _tell(self, peer: str, call: Receipt | Resend) -> None:
         if peer != HERE:

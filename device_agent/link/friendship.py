@@ -46,8 +46,16 @@ class Friendship:
 
     def end(self, name: str) -> None:
         friend = self._friends.require(name)
-        self._exchange.send(friend.device, Lane.RECEIPTS, [Parting(friend.friendship)])
+        self._take_leave_of(friend)
         self._friends.remove(friend)
+
+    def take_leave(self) -> None:
+        """Once this device has left its account, its friends could not learn of it."""
+        for friend in self._friends.all():
+            self._take_leave_of(friend)
+
+    def _take_leave_of(self, friend: Friend) -> None:
+        self._exchange.send(friend.device, Lane.RECEIPTS, [Parting(friend.friendship)])
 
     def _parted(self, device: str, parting: Parting) -> None:
         if (friend := self._friends.of_device(device)) and friend.friendship == parting.friendship:

@@ -30,11 +30,11 @@ class Received(Struct, frozen=True):
     peer: str
     mail: Mail
     state: State
-    why: Why | None
-    handed: bool
-    released: bool
-    in_turn: bool
-    reply: str | None
+    why: Why | None = None
+    handed: bool = False
+    released: bool = False
+    in_turn: bool = False
+    reply: str | None = None
 
 
 def _received(row: Any) -> Received:
@@ -80,19 +80,19 @@ class Inbox:
     def _store(self, peer: str, mail: Mail) -> Received:
         self._db.write("UPDATE counters SET next_in = ? WHERE peer = ?", mail.seq + 1, peer)
         ((number,),) = self._db.write(
-            "INSERT INTO inbox (peer, id, seq, chat, mail, state, "
-            "expires_at) VALUES (?,?,?,?,?,?,?) RETURNING number",
+            """INSERT INTO inbox (peer, id, seq, chat, mail, state, expires_at)
+               VALUES (?,?,?,?,?,?,?) RETURNING number""",
             *(peer, mail.id, mail.seq, mail.chat, encode(mail), State.RECEIVED, mail.expires_at),
         )
         self._tell(peer, Receipt(mail.id, State.RECEIVED, 1, mail.seq + 1))
         self.changed.fire(mail.chat)
-        return Received(number, peer, mail, State.RECEIVED, None, False, False, False, None)
+        return Received(number, peer, mail, State.RECEIVED)
 
     def set(self, item: Received, state: State, why: Why | None = None, *, handed: bool = False) -> None:
         """Moves open mail to `state`, and says so to its sender. Mail that has ended stays as it is."""
         rows = self._db.write(
-            """UPDATE inbox SET state = ?, why = ?, handed = ?, in_turn = ?, ended_at = ?, revision =
-               revision + 1
+            """UPDATE inbox
+               SET state = ?, why = ?, handed = ?, in_turn = ?, ended_at = ?, revision = revision + 1
                WHERE number = ? AND ended_at IS NULL
                RETURNING revision, (SELECT next_in FROM counters WHERE counters.peer = inbox.peer)""",
             *(state, why and encode(why), handed, state is State.DELIVERED and bool(item.mail.chat)),
@@ -112,8 +112,8 @@ class Inbox:
 
     def end_turn(self, chat: str, reply: str | None, only: Received | None = None) -> None:
         self._db.write(
-            "UPDATE inbox SET in_turn = 0, "
-            "reply = ?1 WHERE chat = ?2 AND in_turn AND (?3 IS NULL OR number = ?3)",
+            """UPDATE inbox SET in_turn = 0, reply = ?1
+               WHERE chat = ?2 AND in_turn AND (?3 IS NULL OR number = ?3)""",
             *(reply, chat, only and only.number),
         )
         self.changed.fire(chat)

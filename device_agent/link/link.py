@@ -28,6 +28,7 @@ _FIRST_DELAY_S = 0.1
 _LONGEST_DELAY_S = 8.0
 # A broker that accepts and then closes must not reset the back-off.
 _STABLE_S = 3.0
+_GOODBYE_S = 2.0
 
 _REMOVED = "This device was revoked, or its account was recovered. Run `peerhail join` with a new invite."
 CONFLICT = (
@@ -90,12 +91,16 @@ class Link:
 
     async def stop(self) -> None:
         task, self._task = self._task, None
-        if task:
-            if self.session:
+        try:
+            if task and self.session:
                 self.session.send(frames.Goodbye())
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(2):
+                    async with asyncio.timeout(_GOODBYE_S):
                         await self.changed.until("", lambda: not self.session)
+        except asyncio.CancelledError:
+            self._task = task  # it dials again, and the next `start` must not add a second one
+            raise
+        if task:
             task.cancel()
             await asyncio.wait([task])
             self._drop()

@@ -56,19 +56,11 @@ class Outbox:
             raise PeerhailError("rate_limited", f"{MAX_OPEN:,} messages already wait for that device.")
         self._raise_counter(peer, seq + 1)
         mail = replace(mail, seq=seq, floor=floor)
+        due_at = None if peer == HERE else 0
         self._db.write(
-            "INSERT INTO outbox (id, peer, seq, mail, from_chat, shown_to, state, "
-            "due_at) VALUES (?,?,?,?,?,?,?,?)",
-            *(
-                mail.id,
-                peer,
-                seq,
-                encode(mail),
-                from_chat,
-                shown_to,
-                State.QUEUED,
-                None if peer == HERE else 0,
-            ),
+            """INSERT INTO outbox (id, peer, seq, mail, from_chat, shown_to, state, due_at)
+               VALUES (?,?,?,?,?,?,?,?)""",
+            *(mail.id, peer, seq, encode(mail), from_chat, shown_to, State.QUEUED, due_at),
         )
         self.changed.fire(mail.id)
         return mail
@@ -101,8 +93,8 @@ class Outbox:
         """The mail to transmit now, by peer and in order, each with today's floor."""
         now = self._clock()
         rows = self._db.rows(
-            "SELECT number, peer, mail, attempts FROM outbox WHERE due_at <= ? ORDER BY due_at, "
-            "number LIMIT ?",
+            """SELECT number, peer, mail, attempts FROM outbox WHERE due_at <= ?
+               ORDER BY due_at, number LIMIT ?""",
             now,
             count,
         )
@@ -151,8 +143,8 @@ class Outbox:
                 "SELECT tried_at FROM outbox WHERE peer = ? AND ended_at IS NULL AND seq = ?", peer, first
             )
             self._db.write(
-                "UPDATE outbox SET due_at = ?1 WHERE peer = ?2 AND ended_at IS NULL AND seq >= ?3 AND "
-                "due_at > ?1",
+                """UPDATE outbox SET due_at = ?1
+                   WHERE peer = ?2 AND ended_at IS NULL AND seq >= ?3 AND due_at > ?1""",
                 *(min(tried or 0, self._clock()) + delivery.RESEND_PACE_S, peer, first),
             )
 
@@ -213,8 +205,8 @@ class Outbox:
 
     def _raise_counter(self, peer: str, to: int) -> None:
         self._db.write(
-            "INSERT INTO counters (peer, next_out) VALUES (?1, "
-            "?2) ON CONFLICT DO UPDATE SET next_out = ?2 WHERE next_out < ?2",
+            """INSERT INTO counters (peer, next_out) VALUES (?1, ?2)
+               ON CONFLICT DO UPDATE SET next_out = ?2 WHERE next_out < ?2""",
             peer,
             to,
         )

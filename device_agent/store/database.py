@@ -87,8 +87,7 @@ class Database:
             self._alarm.set()
 
     async def durable(self, since: int | None = None) -> None:
-        """A caller that awaited after writing gives `losses` as it was before, in case the write went
-        meanwhile."""
+        """One who has awaited since writing gives `losses` as it was before: the write may be gone."""
         if since is not None and since != self.losses:
             raise PeerhailError("storage", f"A write to {self._path} failed. Free some space and try again.")
         if self._sql.in_transaction:

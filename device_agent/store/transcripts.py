@@ -21,8 +21,8 @@ class Transcripts:
     def end(self, chat: str, reply: str | None, files: Sequence[str] = ()) -> None:
         """Completes the chat's latest turn."""
         self._database.write(
-            "UPDATE turns SET reply = ?, "
-            "files = ? WHERE number = (SELECT max(number) FROM turns WHERE chat = ?)",
+            """UPDATE turns SET reply = ?, files = ?
+               WHERE number = (SELECT max(number) FROM turns WHERE chat = ?)""",
             reply,
             msgspec.json.encode(files) if files else None,
             chat,

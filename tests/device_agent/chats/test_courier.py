@@ -1,8 +1,10 @@
 """Promises 1, 2 and 3, between the inbox and a chat."""
 
+import asyncio
+
 import pytest
 
-from device_agent.chats import sending
+from device_agent.chats import courier, sending
 from device_agent.chats.caller import PERSON
 from device_agent.model import State, Status, Why
 from tests.support.waiting import soon
@@ -110,3 +112,40 @@ async def test_a_receipt_written_while_the_link_is_down_leaves_when_it_is_back(d
     await laptop.stop()
     await desk.start()
     assert (await desk.ended(report)).state is State.DELIVERED
+
+
+async def test_mail_that_fails_the_last_check_does_not_slow_what_follows(desk, monkeypatch):
+    you = desk.puppet.add("you", status=Status.CLOSED, room=1)
+    for _ in range(20):
+        await desk.do.send(PERSON, "you", "stale", ttl_s=60)
+    report = await desk.do.send(PERSON, "you", "fresh")
+    monkeypatch.setattr(courier, "_LONGEST_PAUSE_S", 3600)
+    desk.skipped_s = 61
+    monkeypatch.setattr(desk.agent.carrier.inbox, "expire", lambda: None)  # only the last check sees it
+    desk.puppet.change(you, status=Status.IDLE)
+    assert (await desk.ended(report)).state is State.DELIVERED
+
+
+async def test_a_chat_whose_send_is_interrupted_as_it_fails_is_told(desk, monkeypatch):
+    """Promise 1."""
+    monkeypatch.setattr(sending, "SETTLE_S", 60)
+    me, _ = desk.puppet.add("me"), desk.puppet.add("you")
+    desk.puppet.manual = True
+    call = asyncio.create_task(desk.do.send(me, "you", "hello"))
+    (parcel,) = await soon(lambda: desk.puppet.parcels)
+    desk.puppet.manual = False
+    parcel.refused(Why("refused", "no"))
+    call.cancel()
+    assert "was not delivered" in await soon(lambda: desk.puppet.seen_by(me))
+
+
+async def test_a_message_whose_turn_was_cut_off_does_not_get_a_later_turns_reply(desk):
+    you = desk.puppet.add("you")
+    report = await desk.ended(await desk.do.send(PERSON, "you", "question"))
+    desk.puppet.change(you, status=Status.CLOSED)
+    await desk.do.wait(PERSON, ["you"])
+    desk.puppet.change(you, status=Status.IDLE)
+    await desk.do.wait(PERSON, ["you"], timeout_s=5)
+    desk.puppet.prompt(you)
+    desk.puppet.finish(you, "something else")
+    assert (await desk.do.wait_for_reply(PERSON, report.id)).findings[0].reply is None

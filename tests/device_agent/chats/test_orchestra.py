@@ -71,3 +71,11 @@ async def test_role_agents_do_not_run_on_when_their_orchestrator_ends_in_its_own
     else:
         running.cancel()
     await soon(lambda: desk.puppet.chats[agent].status is Status.IDLE and running.done())
+
+
+async def test_a_proposal_is_not_lost_when_its_start_is_interrupted(desk):
+    proposal = desk.do.propose(desk.puppet.add("proposer"), "the brief")
+    starting = asyncio.create_task(desk.do.start_proposal(proposal.id, None, None, None))
+    await asyncio.sleep(0)
+    starting.cancel()
+    assert len(await soon(lambda: desk.puppet.launches)) == 1

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from broker.protocol.envelope import Header, Lane
@@ -114,3 +116,40 @@ async def test_a_task_from_a_device_that_its_own_account_revoked_does_not_run(de
     with refused("refused", "revoked"):
         await friend.answer(await friend.asked(), folder=str(friend.project))
     assert not friend.puppet.launches
+
+
+async def test_an_approval_that_is_interrupted_still_runs_its_task_to_the_review(desk, friend):
+    await desk.do.send_task(PERSON, "friend", "count the tests")
+    answering = asyncio.create_task(friend.answer(await friend.asked(), folder=str(friend.project)))
+    start = friend.puppet.start
+
+    async def interrupted(launch):
+        answering.cancel()
+        return await start(launch)
+
+    friend.puppet.start = interrupted
+    (chat,) = await soon(lambda: friend.puppet.launches)
+    friend.puppet.finish(Caller(chat), "there are 12")
+    assert (await friend.asked()).text == "there are 12"
+
+
+async def test_a_task_that_has_run_ends_with_the_friendship(desk, friend):
+    me = desk.puppet.add("me")
+    await desk.do.send_task(me, "friend", "count the tests")
+    await friend.answer(await friend.asked(), folder=str(friend.project))
+    friend.puppet.finish(Caller(*friend.puppet.launches), "there are 12")
+    await friend.asked()
+    await soon(lambda: states(desk) == [("running", None)])
+    friend.agent.friendship.end("desk")
+    assert not friend.agent.approvals.pending()
+    assert "has ended: failed" in await soon(lambda: desk.puppet.seen_by(me))
+
+
+@pytest.mark.parametrize("alone", [True, False])
+async def test_a_device_that_leaves_its_account_tells_its_friends(desk, friend, new_station, alone):
+    if not alone:
+        await (await new_station("other")).join(friend)
+    report = await desk.do.send_task(PERSON, "friend", "count the tests")
+    await friend.agent.account.leave(force=False)
+    assert (await desk.ended(report)).state.failed
+    assert not desk.agent.friends.all()

@@ -1,7 +1,8 @@
 import asyncio
 
-from device_agent.chats import watch
+from device_agent.chats import limits, watch
 from device_agent.chats.caller import PERSON, Caller
+from device_agent.chats.changes import Update
 from device_agent.chats.starts import Plan
 from device_agent.model import Status
 from tests.support.agents import refused
@@ -97,3 +98,121 @@ async def test_a_chat_cannot_act_on_itself(desk):
     ):
         with refused("self"):
             await act
+
+
+async def test_a_message_from_an_earlier_turn_does_not_answer_this_turns_wait(desk, far):
+    me, you = busy(desk, "me"), far.puppet.add("you")
+    await desk.ended(await desk.do.send(me, "you", "question"))
+    far.puppet.finish(you, "old news")
+    desk.puppet.finish(me)
+    desk.puppet.prompt(me)
+    far.puppet.prompt(you)
+    assert outcomes(await desk.do.wait(me, ["you"], timeout_s=0.1)) == [("pending", None)]
+    far.puppet.finish(you, "fresh")
+    assert outcomes(await desk.do.wait(me, ["you"])) == [("finished", "fresh")]
+
+
+async def test_a_wait_that_mail_cut_short_is_taken_up_in_the_next_turn(desk):
+    me, you = desk.puppet.add("me", room=0, status=Status.BUSY), desk.puppet.add("you")
+    await desk.do.send(me, "you", "question")
+    desk.agent.sending.notify(me.chat, "news", 0)
+    assert (await desk.do.wait(me, ["you"])).mail
+    desk.puppet.finish(me)
+    desk.puppet.finish(you, "the answer")
+    desk.puppet.prompt(you)
+    assert outcomes(await desk.do.wait(me, ["you"], timeout_s=1)) == [("finished", "the answer")]
+
+
+async def test_the_reply_is_the_ended_turns_although_the_status_lags(desk):
+    you = busy(desk, "you")
+    desk.puppet.finish(you, "old")
+    desk.puppet.prompt(you)
+    waiting = asyncio.create_task(desk.do.wait(PERSON, ["you"]))
+    await desk.do.wait(PERSON, ["you"], timeout_s=0.02)
+    desk.agent.host.turn_ended(you.chat, "new")
+    assert outcomes(await waiting) == [("finished", "new")]
+
+
+async def test_a_chat_that_took_mail_has_not_finished_although_it_still_shows_idle(desk):
+    you = busy(desk, "you")
+    desk.puppet.finish(you, "old")
+    desk.puppet.show = lambda id, parcel: None
+    await desk.ended(await desk.do.send(PERSON, "you", "question"))
+    assert (await desk.do.wait(PERSON, ["you"], timeout_s=0.05)).timed_out
+
+
+async def test_an_interrupted_wait_does_not_swallow_a_notice(desk):
+    me, one, _ = desk.puppet.add("me"), busy(desk, "one"), busy(desk, "two")
+    await desk.do.tell_later(me, ["one"])
+    waiting = asyncio.create_task(desk.do.wait(me, ["one", "two"], all=True))
+    await desk.do.wait(PERSON, ["two"], timeout_s=0.02)
+    desk.puppet.finish(one, "all green")
+    await desk.do.wait(PERSON, ["two"], timeout_s=0.02)
+    waiting.cancel()
+    assert "> all green" in await soon(lambda: desk.puppet.seen_by(me))
+
+
+async def test_what_a_wait_has_given_does_not_come_again_as_a_notice(desk):
+    me = desk.puppet.add("me")
+    child = Caller((await desk.do.start(me, Plan(text="go"))).id)
+    await desk.do.send(me, child.chat, "and this")
+    read = desk.puppet.read
+
+    async def slow_read(chat, turns):
+        await asyncio.sleep(0.02)
+        return await read(chat, turns)
+
+    desk.puppet.read = slow_read
+    waiting = asyncio.create_task(desk.do.wait(me, [child.chat]))
+    await desk.do.wait(PERSON, [child.chat], timeout_s=0.02)
+    desk.puppet.finish(child, None)
+    assert outcomes(await waiting) == [("finished", None)]
+    assert (await desk.do.wait(me, [], timeout_s=0.1)).timed_out
+    assert not desk.puppet.seen_by(me)
+
+
+async def test_a_started_chat_reports_when_the_mail_that_it_still_had_comes_to_nothing(desk):
+    me = desk.puppet.add("me")
+    child = Caller((await desk.do.start(me, Plan(text="go"))).id)
+    desk.puppet.change(child, room=0)
+    sending = asyncio.create_task(desk.do.send(PERSON, child.chat, "never taken", ttl_s=0.2))
+    await soon(lambda: desk.agent.courier.has_mail(child.chat))
+    desk.puppet.finish(child, "all done")
+    assert "> all done" in await soon(lambda: desk.puppet.seen_by(me))
+    await sending
+
+
+async def test_what_a_private_chat_starts_reports_to_it(desk):
+    me = desk.puppet.add("me")
+    await desk.do.update(PERSON, "me", Update(private=True))
+    child = await desk.do.start(me, Plan(text="go"))
+    assert child.private
+    desk.puppet.finish(Caller(child.id), "all done")
+    assert "> all done" in await soon(lambda: desk.puppet.seen_by(me))
+
+
+async def test_a_loop_of_notices_ends_at_the_hop_limit(desk):
+    me, _ = desk.puppet.add("me"), desk.puppet.add("you")
+    for count in range(1, limits.HOPS + 1):
+        await desk.do.tell_later(me, ["you"])
+        await soon(lambda count=count: len(desk.puppet.shown[me.chat]) == count)
+        desk.puppet.finish(me)
+    with refused("hop_limit"):
+        await desk.do.tell_later(me, ["you"])
+
+
+async def test_with_the_tools_off_no_notice_brings_another_chats_words(desk, far):
+    me, you = desk.puppet.add("me"), busy(far, "you")
+    await desk.do.tell_later(me, ["you"])
+    desk.configure("[thread_tools]\nenabled = false\n")
+    far.puppet.finish(you, "all green")
+    assert "all green" not in await soon(lambda: desk.puppet.seen_by(me))
+
+
+async def test_nothing_is_kept_for_good_of_old_waits_and_of_chats_that_are_gone(desk):
+    me, you = desk.puppet.add("me"), desk.puppet.add("you")
+    await desk.do.send(me, "you", "question")
+    desk.agent.host.forget(you.chat)
+    desk.skipped_s = 40 * 86400
+    desk.agent.tidy()
+    assert not desk.agent.database.rows("SELECT * FROM records WHERE key LIKE ?", f"%{you.chat}%")
