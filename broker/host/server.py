@@ -134,6 +134,8 @@ async def run(
             tasks += spawn(redis.child.keep_running()), spawn(_run_worker(worker))
         # Start-up's objects last for good, so the collector need not walk them again.
         gc.freeze()
+        # By default it would walk every connection's objects several times a second while a fleet arrives.
+        gc.set_threshold(20_000)
         await _Server(config, replica, stop, on_ready).serve([listener])
     finally:
         for task in tasks:

@@ -21,7 +21,8 @@ MAX_ROSTER_GROWTH = 1024
 MAX_KEEP_S = 8 * 86400
 
 INVITE_S = 600
-MAX_OPEN_INVITES = 32
+# A used invite counts until it expires, and a script may pair a whole account in those ten minutes.
+MAX_OPEN_INVITES = MAX_DEVICES + 64
 
 HEARTBEAT_S = 10.0
 

@@ -1,8 +1,10 @@
 """Rosters on file, changed only by compare-and-set, and the accounts that they define."""
 
 import asyncio
+import hashlib
 from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from broker.protocol.entries import decode_entries
 from broker.protocol.roster import Roster
@@ -60,8 +62,16 @@ def _verified(log: bytes) -> Roster:
     return Roster(decode_entries(log))
 
 
+# Each lasts while one of its devices is connected, so a fleet's return costs one check for each account.
+_in_use: WeakValueDictionary[bytes, Roster] = WeakValueDictionary()
+
+
 async def verify(log: bytes) -> Roster:
-    return _verified(log) if len(log) <= _INLINE_BYTES else await asyncio.to_thread(_verified, log)
+    digest = hashlib.sha256(log).digest()
+    if (roster := _in_use.get(digest)) is None:
+        roster = _verified(log) if len(log) <= _INLINE_BYTES else await asyncio.to_thread(_verified, log)
+        _in_use[digest] = roster
+    return roster
 
 
 async def load(store: Store, account: str) -> Filed:
