@@ -5,6 +5,7 @@ It prints one JSON line on stdout, `{}` once it is ready or the error that stopp
 
 import asyncio
 import fcntl
+import gc
 import json
 import logging
 import logging.handlers
@@ -49,6 +50,7 @@ async def _serve(home: Home, ready: Callable[[], object], exit_code: Callable[[]
     try:
         await agent.start()
         await server.open()
+        gc.freeze()  # what is loaded stays, so no collection need pause a message to walk it
         ready()
         await agent.stopping.wait()
     finally:

@@ -120,7 +120,6 @@ class Checkouts:
 
     def touched(self, folder: str) -> None:
         """A turn has ended there."""
-        self._places.pop(folder, None)
         checkout = self.place(folder).checkout
         if checkout and (known := self._changes.get(checkout)):
             if known.took_s < _QUICK_S:

@@ -146,9 +146,7 @@ class Sending:
             await self._database.durable()
             with suppress(TimeoutError):
                 async with asyncio.timeout(SETTLE_S):
-                    return self.report(
-                        await self._outbox.changed.until(mail.id, lambda: self._settled(mail.id))
-                    )
+                    await self._outbox.changed.until(mail.id, lambda: self._is_settled(mail.id))
             return self.report(self.sent(caller, mail.id))
         except asyncio.CancelledError:
             if (sent := self._outbox.get(mail.id)) and sent.state.failed:
@@ -157,15 +155,12 @@ class Sending:
         finally:
             self._in_call.discard(mail.id)
 
-    def _settled(self, id: str) -> Sent | None:
+    def _is_settled(self, id: str) -> bool:
         """A reason beside an open state says why nothing more will come soon."""
-        sent = self._outbox.get(id)
-        if not sent or sent.state.final or sent.why:
-            return sent
-        if sent.peer == HERE:
-            return None
-        rests = sent.state is not State.QUEUED and self._carrier.is_away(sent.peer)
-        return sent if rests or not self._link.session else None
+        peer, left, explained = self._outbox.progress(id)
+        if explained or peer == HERE:
+            return explained
+        return not self._link.session or (left and self._carrier.is_away(peer))
 
     def sent(self, caller: Caller, id: str) -> Sent:
         sent = self._outbox.get(id)

@@ -42,6 +42,10 @@ _OPEN_ENDED = ("fork", "wait")
 _ABOUT = "Lets the AI coding chats on your computers list, read, message and wait for each other."
 
 
+# peerhail speaks English only, and argparse's search for translations would cost a command 3 ms.
+argparse._ = str  # type: ignore[attr-defined]
+
+
 def _formatter(prog: str) -> argparse.HelpFormatter:
     """Left to find the width itself, argparse imports shutil, which costs a tenth of a command's time."""
     columns = os.get_terminal_size(1).columns if os.isatty(1) else 0

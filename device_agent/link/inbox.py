@@ -94,9 +94,9 @@ class Inbox:
             """UPDATE inbox
                SET state = ?, why = ?, handed = ?, in_turn = ?, ended_at = ?, revision = revision + 1
                WHERE number = ? AND ended_at IS NULL
-               RETURNING revision, (SELECT next_in FROM counters WHERE counters.peer = inbox.peer)""",
+               RETURNING revision, (SELECT next_in FROM counters WHERE peer = ?)""",
             *(state, why and encode(why), handed, state is State.DELIVERED and bool(item.mail.chat)),
-            *(self._clock() if state.final else None, item.number),
+            *(self._clock() if state.final else None, item.number, item.peer),
         )
         for revision, expected in rows:
             self._tell(item.peer, Receipt(item.mail.id, state, revision, expected, why))

@@ -68,6 +68,16 @@ class Outbox:
     def get(self, id: str) -> Sent | None:
         return next(map(_sent, self._db.rows(f"SELECT {_COLUMNS} FROM outbox WHERE id = ?", id)), None)
 
+    def progress(self, id: str) -> tuple[str, bool, bool]:
+        """Its peer, whether it has left the queue, and whether it has ended or has a reason.
+
+        Decodes nothing.
+        """
+        query = (
+            "SELECT peer, state != 'queued', ended_at IS NOT NULL OR why IS NOT NULL FROM outbox WHERE id = ?"
+        )
+        return next(iter(self._db.rows(query, id)), (HERE, False, True))
+
     def latest(self, count: int, from_chat: str | None = None) -> list[Sent]:
         """Oldest first, and without the agent's own notices."""
         rows = self._db.rows(
@@ -128,8 +138,13 @@ class Outbox:
                 self.changed.fire(id)
 
     def receipt(self, peer: str, receipt: Receipt) -> None:
-        rows = self._db.rows("SELECT state, revision FROM outbox WHERE id = ? AND peer = ?", receipt.id, peer)
-        self._raise_counter(peer, receipt.next)
+        query = (
+            "SELECT state, revision, "
+            "next_out FROM outbox JOIN counters USING (peer) WHERE id = ? AND peer = ?"
+        )
+        rows = self._db.rows(query, receipt.id, peer)
+        if not rows or receipt.next > rows[0][2]:
+            self._raise_counter(peer, receipt.next)
         if rows and delivery.supersedes(receipt, State(rows[0][0]), rows[0][1]):
             self._set(receipt.id, receipt.state, receipt.why, receipt.revision)
 

@@ -9,7 +9,7 @@ import asyncio
 import logging
 import sqlite3
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib import resources
 from typing import Any
 
@@ -20,6 +20,12 @@ log = logging.getLogger(__name__)
 
 # A write that nobody waits for rides with the next commit, or makes its own after this long.
 _LAZY_COMMIT_S = 0.05
+
+# SQLite would checkpoint inside a commit that a message waits for. We do it in a lull, and early: the log
+# then starts over, and syncing a file that does not grow takes half the time. SQLite's own is the backstop.
+_CHECKPOINT_COMMITS = 24
+_LULL_S = 0.005
+_BACKSTOP_PAGES = 4000
 
 
 def _migrations() -> list[str]:
@@ -33,6 +39,8 @@ class Database:
     def __init__(self, path: str, *, autocommit: bool = True) -> None:
         self._path = path
         self._alarm = Alarm(self.commit) if autocommit else None
+        self._lull = Alarm(self._checkpoint)
+        self._commits = 0
         self._callbacks: list[Callable[[], object]] = []
         self._waiters: list[asyncio.Future[None]] = []
         self.losses = 0
@@ -48,6 +56,7 @@ class Database:
             on_failure.callback(self._sql.close)
             self._sql.execute("PRAGMA journal_mode = WAL")
             self._sql.execute("PRAGMA synchronous = FULL")
+            self._sql.execute(f"PRAGMA wal_autocheckpoint = {_BACKSTOP_PAGES}")
             self._sql.execute("PRAGMA fullfsync = ON")  # macOS: plain fsync stops at the drive's cache
             self._migrate()
             on_failure.pop_all()
@@ -96,6 +105,10 @@ class Database:
             await waiter
 
     def commit(self) -> None:
+        self._commits += self._sql.in_transaction
+        if self._alarm and self._commits >= _CHECKPOINT_COMMITS:
+            self._lull.cancel()
+            self._lull.set(_LULL_S)
         try:
             self._sql.commit()
         except sqlite3.OperationalError as error:
@@ -107,6 +120,13 @@ class Database:
                 callback()
             except Exception:
                 log.exception("a step after a commit failed")
+
+    def _checkpoint(self) -> None:
+        self._commits = 0
+        self.commit()
+        if not self._sql.in_transaction:
+            with suppress(sqlite3.OperationalError):  # on a full disk the log stays, and loses nothing
+                self.rows("PRAGMA wal_checkpoint")
 
     def rollback(self, error: PeerhailError) -> None:
         self._sql.rollback()
@@ -128,6 +148,7 @@ class Database:
     def close(self) -> None:
         self._callbacks.clear()
         self.commit()
+        self._lull.cancel()
         if self._alarm:
             self._alarm.cancel()
         self._sql.close()

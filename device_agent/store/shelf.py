@@ -1,13 +1,14 @@
 """Small typed records by key: read from memory, written through to the database."""
 
 from collections.abc import Iterator, MutableMapping
-from typing import TypeVar
+from typing import TypeVar, overload
 
 import msgspec
 
 from device_agent.store.database import Database
 
 T = TypeVar("T")
+D = TypeVar("D")
 
 
 class Shelf(MutableMapping[str, T]):
@@ -26,6 +27,14 @@ class Shelf(MutableMapping[str, T]):
 
     def __getitem__(self, key: str) -> T:
         return self._records[key]
+
+    @overload
+    def get(self, key: str, /) -> T | None: ...
+    @overload
+    def get(self, key: str, default: D, /) -> T | D: ...
+    def get(self, key: str, default: object = None, /) -> object:
+        """Mapping's own goes through an exception, and every message asks several shelves."""
+        return self._records.get(key, default)
 
     def __setitem__(self, key: str, record: T) -> None:
         if self._records.get(key) != record:
