@@ -223,21 +223,21 @@ class Courier:
         A script that is still at work may yet come back with its reply.
         """
         chat = self._registry.get(id)
-        if (
-            not chat
-            or not (chat.live.status is Status.IDLE or _away(chat))
-            or not (items := self._inbox.in_turn(id))
-        ):
+        if not chat or not (items := self._inbox.in_turn(id)):
             return True
         try:
             turns = (await self._registry.harness(chat).read(chat.live, _TURNS_SEARCHED)).turns
         except PeerhailError:
             turns = []
+        idle = chat.live.status is Status.IDLE
+        working = not (idle or _away(chat))
+        # The last turn of a chat that is at work has not ended, but one before it has.
+        ended = turns[:-1] if working else turns
         for item in items:
-            reply = next((turn.reply for turn in turns if item.mail.id in turn.prompt), None)
-            if reply or chat.live.status is Status.IDLE:
+            reply = next((turn.reply for turn in ended if item.mail.id in turn.prompt), None)
+            if reply or idle:
                 self._inbox.end_turn(id, reply, only=item)
-        return not self._inbox.in_turn(id)
+        return working or not self._inbox.in_turn(id)
 
     def _expire(self) -> None:
         if (soonest := self._inbox.expire()) is not None:

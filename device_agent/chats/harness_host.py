@@ -46,6 +46,14 @@ class HarnessHost:
         known = self._registry.get(chat.id)
         self._turns.observe(chat, first=not known or known.live.status is Status.UNKNOWN)
         self._registry.report(chat)
+        # It has no terminal, so nobody would notice otherwise.
+        if (
+            known
+            and known.facts.started
+            and chat.status is Status.NEEDS_INPUT
+            and known.live.status is Status.BUSY
+        ):
+            self._approvals.announce("A chat that peerhail started needs input")
 
     def prompted(self, chat: str) -> None:
         self._turns.prompted(chat)

@@ -21,6 +21,7 @@ from device_agent.model import Ability, Access, Clock, Level, Outcome, Status, V
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
+# Those that write have a chat's usual access, with its prompts: only Codex has anything in between.
 BUILT_IN_ROLES = {
     "researcher": Role(
         "Find out what is asked by reading the project. Change nothing. Report facts, "
@@ -31,11 +32,11 @@ BUILT_IN_ROLES = {
     ),
     "implementer": Role(
         "Make the change that is asked for, and no other. Report what you changed.",
-        access=Level.WORKSPACE_WRITE,
+        access=Level.FULL,
     ),
     "tester": Role(
         "Write or run the tests that are asked for. Report what passed and what failed.",
-        access=Level.WORKSPACE_WRITE,
+        access=Level.FULL,
     ),
 }
 

@@ -149,3 +149,14 @@ async def test_a_message_whose_turn_was_cut_off_does_not_get_a_later_turns_reply
     desk.puppet.prompt(you)
     desk.puppet.finish(you, "something else")
     assert (await desk.do.wait_for_reply(PERSON, report.id)).findings[0].reply is None
+
+
+async def test_a_turn_that_ended_unseen_keeps_its_reply_although_the_next_has_begun(desk):
+    you = desk.puppet.add("you")
+    report = await desk.ended(await desk.do.send(PERSON, "you", "question"))
+    await desk.stop()
+    desk.puppet.host = type("Deaf", (), {"report": id, "turn_ended": max, "prompted": id})
+    desk.puppet.finish(you, "the answer")
+    desk.puppet.prompt(you)
+    await desk.start()
+    assert (await desk.do.wait_for_reply(PERSON, report.id, 10)).findings[0].reply == "the answer"

@@ -79,3 +79,12 @@ async def test_a_proposal_is_not_lost_when_its_start_is_interrupted(desk):
     await asyncio.sleep(0)
     starting.cancel()
     assert len(await soon(lambda: desk.puppet.launches)) == 1
+
+
+async def test_the_person_is_told_when_a_role_agent_needs_input(desk, conductor):
+    told = []
+    desk.agent.approvals.arrived.listen(told.append)
+    (result,) = await desk.do.run_roles(conductor, [Assignment("implementer", "edit")], timeout_s=0)
+    assert desk.puppet.launches[result.agent].access == Access(Level.FULL)
+    desk.puppet.change(Caller(result.agent), status=Status.NEEDS_INPUT)
+    assert told == ["A chat that peerhail started needs input"]
