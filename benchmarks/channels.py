@@ -28,7 +28,7 @@ from broker.store.topology import Topology
 from device_agent.link import exchange, sealing
 from device_agent.link.calls import Message, decode_calls
 from tests.support.brokers import RawDevice
-from tests.support.devices import free_port
+from tests.support.ports import free_port
 
 PAYLOAD_BYTES = 1024
 _DIGITS = 12

@@ -10,7 +10,7 @@ from benchmarks.machine import Machine
 from benchmarks.mcp_client import McpClient
 from device_agent import Client
 from device_agent.console.door import PROTOCOL, SOCKET_PATH
-from tests.support.devices import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 BORROWED = ("redis-server", "valkey-server", "git")

@@ -13,7 +13,7 @@ from benchmarks import tools
 from benchmarks.machine import Machine
 from benchmarks.mcp_client import McpClient
 from tests.rig import sandbox
-from tests.support.devices import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 

@@ -21,6 +21,7 @@ _EXIT_CODES = {
             "expired",
             "hop_limit",
             "local_only",
+            "name_taken",
             "not_approved",
             "not_found",
             "person_only",

@@ -11,7 +11,8 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from tests.support.devices import BIN, free_port
+from tests.support.devices import BIN
+from tests.support.ports import free_port
 
 CHECKOUT = Path(__file__).parent.parent
 PACKAGES = ("broker", "device_agent")

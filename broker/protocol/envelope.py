@@ -39,4 +39,3 @@ class Envelope(Record, frozen=True):
 
 
 decode_header: Decoder[Header] = Decoder(Header, "an envelope header")
-decode_envelope: Decoder[Envelope] = Decoder(Envelope, "an envelope")

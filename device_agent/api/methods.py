@@ -4,6 +4,7 @@ Its keyword parameters are the method's, checked by type.
 """
 
 import inspect
+import logging
 from collections.abc import Awaitable, Callable, Mapping
 from enum import Enum, auto
 from functools import cached_property
@@ -16,6 +17,8 @@ from device_agent.agent import Agent
 from device_agent.chats.caller import PERSON, Caller
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Line
+
+log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Awaitable[object]])
 
@@ -71,6 +74,14 @@ def method(who: Who, *, writes: bool = False) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+def explained(agent: Agent, error: Exception) -> PeerhailError:
+    """What a surface shows for any failure. One that nobody foresaw goes to the log."""
+    if isinstance(error, PeerhailError):
+        return error
+    log.error("a call failed", exc_info=error)
+    return PeerhailError("internal", f"The agent failed unexpectedly. {agent.home.log} has the details.")
 
 
 async def invoke(agent: Agent, line: Line | None, name: str, params: Mapping[str, Any]) -> object:

@@ -1,7 +1,6 @@
 """The socket: one JSON-RPC request a line. A connection's calls run side by side, and end with it."""
 
 import asyncio
-import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,13 +12,11 @@ import msgspec
 
 from device_agent.agent import Agent
 from device_agent.api import account, chats, console, friends, harnesses, rules  # noqa: F401  (for METHODS)
-from device_agent.api.methods import invoke
+from device_agent.api.methods import explained, invoke
 from device_agent.api.origin import origin_of
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
 from device_agent.rpc import MAX_REQUEST_BYTES
-
-log = logging.getLogger(__name__)
 
 _MAX_CALLS = 1024
 _JSON_RPC_ERROR = -32000
@@ -86,13 +83,8 @@ class Connection:
         try:
             result = await invoke(self._agent, self, request.method, request.params)
         except Exception as error:
-            if not isinstance(error, PeerhailError):
-                log.exception("%s failed", request.method)
-                error = PeerhailError(
-                    "internal", f"The agent failed unexpectedly. {self._agent.home.log} has the details."
-                )
             if request.id is not None:
-                self._fail(request.id, error)
+                self._fail(request.id, explained(self._agent, error))
         else:
             if request.id is not None:
                 self._write({"jsonrpc": "2.0", "id": request.id, "result": result})

@@ -15,13 +15,11 @@ from websockets import ConnectionClosed, Subprotocol
 from websockets.asyncio.server import ServerConnection, serve
 
 from device_agent.agent import Agent
-from device_agent.api.methods import invoke
+from device_agent.api.methods import explained, invoke
 from device_agent.api.server import Request
 from device_agent.concurrency import first
 from device_agent.console.door import PROTOCOL, Door
 from device_agent.errors import PeerhailError
-
-log = logging.getLogger(__name__)
 
 # The library would log a traceback for each connection that a browser opens ahead and never uses,
 # and at debug level the handshake, which holds the key.
@@ -90,12 +88,8 @@ class Page:
             if request.method not in METHODS:
                 raise PeerhailError("unsupported", "The console cannot do that. Use the `peerhail` command.")
             return {"result": await invoke(self._agent, None, request.method, request.params)}
-        except PeerhailError as error:
-            return {"error": error.as_json()}
-        except Exception:
-            log.exception("%s failed", request.method)
-            cause = f"The agent failed unexpectedly. {self._agent.home.log} has the details."
-            return {"error": PeerhailError("internal", cause).as_json()}
+        except Exception as error:
+            return {"error": explained(self._agent, error).as_json()}
 
     async def _send(self, frame: object) -> None:
         await self._connection.send(msgspec.json.encode(frame), text=True)

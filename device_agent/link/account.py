@@ -190,6 +190,8 @@ class Account:
     async def rename(self, name: str) -> None:
         if not self._membership.roster:
             self._membership.note(name=name)
+        elif (holder := self._membership.roster.named(name)) and holder.id != self._membership.keys.id:
+            raise PeerhailError("name_taken", f"Another device is named {holder.name}. Pick another name.")
         elif name != self._membership.name:
             await self.append(Rename(name))
 

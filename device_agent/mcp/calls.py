@@ -1,7 +1,6 @@
 """One session's tool calls: who calls, progress, cancelling, and calls that come back with an answer."""
 
 import asyncio
-import logging
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -14,6 +13,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from msgspec import Struct
 
 from device_agent.agent import Agent
+from device_agent.api.methods import explained
 from device_agent.chats import limits
 from device_agent.chats.caller import Caller, Prompt
 from device_agent.concurrency import Background
@@ -22,8 +22,6 @@ from device_agent.mcp import marks, prompts, results
 from device_agent.mcp.catalog import TOOLS, Call, Tool
 from device_agent.mcp.prompts import Detour
 from device_agent.mcp.seat import Seat
-
-log = logging.getLogger(__name__)
 
 # Soon, to say what a call is held up by; then often enough for a client that gives up after a silent minute.
 _FIRST_PROGRESS_S = 1.0
@@ -133,12 +131,8 @@ class Calls:
                 await self._agent.database.durable()
             return _result(text, meta=call.marks)
         except Exception as error:
-            if not isinstance(error, PeerhailError):
-                log.exception("a tool failed: %s", tool.act)
-                error = PeerhailError(
-                    "internal", f"The agent failed unexpectedly. {self._agent.home.log} has the details."
-                )
-            return _result(results.refusal(tool.act, error), failed=True, meta=call.marks)
+            refusal = results.refusal(tool.act, explained(self._agent, error))
+            return _result(refusal, failed=True, meta=call.marks)
 
     async def _attend(
         self, context: ServerRequestContext, running: _Running, elapsed_s: float, *others: asyncio.Future[Any]

@@ -25,7 +25,8 @@ from broker.protocol.frames import (
 )
 from tests.broker.conftest import device_status, eventually
 from tests.support.brokers import run_broker
-from tests.support.redis import PATIENCE_S, RedisCluster, RedisSentinel, RedisServer, free_port
+from tests.support.ports import free_port
+from tests.support.redis import PATIENCE_S, RedisCluster, RedisSentinel, RedisServer
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from broker.protocol.origin import Endpoint, pin_of
 from broker.settings import Settings
 from tests.broker.conftest import eventually
 from tests.support.brokers import environment, run_broker
-from tests.support.redis import free_port
+from tests.support.ports import free_port
 
 
 def child(broker, word):

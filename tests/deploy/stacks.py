@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests.deploy.tools import PATH, ROOT, need, output, run
-from tests.support.redis import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import PATIENCE_S
 
 _WORD = re.compile(r"(?P<host>[\w.-]+)(?::(?P<port>\d+)\b)?")

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.brokers import Broker
-from tests.support.devices import free_port, is_gone
+from tests.support.devices import is_gone
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 
@@ -31,7 +32,7 @@ def server(tmp_path):
 def test_a_renamed_device_is_addressed_by_its_new_name_and_a_taken_name_is_refused(pair):
     desk, laptop = pair
     taken = laptop.run("devices", "rename", "DESK", check=False)
-    assert taken.returncode == 3 and names(laptop) == ["laptop", "desk"]
+    assert taken.returncode == 3 and "name_taken" in taken.stderr and names(laptop) == ["laptop", "desk"]
     laptop.name = laptop.json("devices", "rename", "travel")["device"]["name"]
     eventually(lambda: names(desk) == ["desk", "travel"])
     assert answers(desk, laptop)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.devices import PEERHAIL, free_port
+from tests.support.devices import PEERHAIL
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 

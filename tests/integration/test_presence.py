@@ -5,7 +5,8 @@ import signal
 import httpx
 import psutil
 
-from tests.support.devices import free_port, is_gone
+from tests.support.devices import is_gone
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 

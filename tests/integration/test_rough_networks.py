@@ -10,7 +10,7 @@ import pytest
 from device_agent.errors import PeerhailError
 from tests.ledger.proxy import Proxy
 from tests.support.brokers import Broker
-from tests.support.devices import free_port
+from tests.support.ports import free_port
 from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.brokers import Broker
-from tests.support.devices import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.gz"))

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -16,16 +15,11 @@ import psutil
 
 from device_agent.home import Home
 from device_agent.rpc import Connection
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 BIN = Path(sys.executable).parent
 PEERHAIL = str(BIN / "peerhail")
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def scrubbed_environment(home):

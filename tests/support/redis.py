@@ -2,7 +2,6 @@
 
 import shutil
 import signal
-import socket
 import subprocess
 import time
 from contextlib import ExitStack, suppress
@@ -13,20 +12,10 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from broker.host.private_redis import find_server
+from tests.support.ports import free_port
 
 # How long any condition may take on a loaded machine.
 PATIENCE_S = 40
-
-_handed_out = set()
-
-
-def free_port():
-    while True:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        if port not in _handed_out:
-            _handed_out.add(port)
-            return port
 
 
 def wait_until(condition, what="the condition"):

@@ -13,8 +13,13 @@ from tests.support.devices import PEERHAIL
 from tests.support.waiting import eventually
 
 _STYLING = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# Makes the terminal the command's own, so that Ctrl-C reaches it.
-_AS_LEADER = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+# Makes the terminal the command's own, so that Ctrl-C reaches it, even if the tests run with it ignored.
+_AS_LEADER = """
+import os, signal, sys
+os.login_tty(0)
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 class Terminal:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.devices import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 REDIS = ("redis-server", "valkey-server")
