@@ -235,7 +235,7 @@ def test_mail_for_a_device_that_is_off_outlasts_a_kill_of_redis_and_arrives_in_o
 @pytest.mark.skipif(IN_CONTAINERS, reason="a stopped container cannot run its health check")
 @pytest.mark.parametrize("name", ["worker", "broker-2", "redis", "laptop"])
 def test_a_health_check_fails_once_its_service_is_gone(stack, name):
-    assert stack.is_healthy(name)
+    eventually(lambda: stack.is_healthy(name))  # it may still be finding a Redis that was killed
     stack.kill(name)
     eventually(lambda: not stack.is_healthy(name))
 
