@@ -89,7 +89,7 @@ def test_stop_ends_the_turn_and_its_command(model, desk):
     ours, _ = open_chat(desk)
     ours.submit(script := model.script(Mcp("stop_chat", {"chat": target["address"]})))
     ours.wait_for(FORM)
-    ours.press("Enter")
+    ours.press("Up", "Enter")
     assert "was stopped" in model.wait_done(script).results[-1]
     assert desk.wait_chat(id=target["id"])["status"] == "idle"
     wait_until(lambda: not runs("sleep 613"))
@@ -142,7 +142,7 @@ def test_a_chat_off_the_daemon_is_listed_with_what_it_can_really_do(model, desk)
         assert refusal.value.code == "unsupported"
     terminal.submit(model.script(Mcp("send_message", {"chat": "build", "text": "from outside"})))
     terminal.wait_for(FORM)
-    terminal.press("Enter")
+    terminal.press("Up", "Enter")
     wait_until(lambda: listener.texts == ["from outside"])
     kill_terminal(terminal)
     desk.wait_status(chat, "closed")

@@ -91,7 +91,8 @@ def test_a_started_chats_permission_requests_wait_for_the_person(model, desk):
     request("opened")
     terminal = desk.machine.terminal(*chat["open_with"].split())
     terminal.wait_for("May I?")
-    terminal.press("Enter")
+    # A terminal that has only just opened can drop a key.
+    wait_until(lambda: (desk.machine.home / "opened").exists() or terminal.press("Enter"))
     model.wait_done(script)
     wait_until(lambda: not desk.call("approvals")["approvals"])
     assert {path.name for path in desk.machine.home.glob("*ed")} == {"allowed", "opened"}
