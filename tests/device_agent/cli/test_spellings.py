@@ -20,7 +20,8 @@ def test_two_devices_cannot_have_names_that_an_address_cannot_tell_apart(pair):
     desk, laptop = pair
     desk.run("devices", "rename", "Büro PC")
     eventually(lambda: "Büro PC" in laptop.run("devices", "list").stdout)
-    assert laptop.json("devices", "rename", retyped("Büro PC"), check=False)["error"]["code"] == "refused"
+    refusal = laptop.json("devices", "rename", retyped("Büro PC"), check=False)
+    assert refusal["error"]["code"] == "name_taken"
     assert laptop.json("devices", "revoke", retyped("Büro PC"), "--yes")["revoked"]["name"] == "Büro PC"
 
 
