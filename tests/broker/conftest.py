@@ -1,11 +1,10 @@
-import asyncio
 from contextlib import ExitStack
 from itertools import count
 
 import pytest
 
 from tests.support.brokers import Broker, Link, RawDevice
-from tests.support.redis import PATIENCE_S, RedisServer
+from tests.support.redis import RedisServer
 
 
 class People:
@@ -33,13 +32,6 @@ class People:
             await other.connect((others_on or broker).url)
             await first.link.sees(other, "online")
         return first, *others
-
-
-async def eventually(condition):
-    async with asyncio.timeout(PATIENCE_S):
-        while not (value := condition()):
-            await asyncio.sleep(0.02)
-    return value
 
 
 def device_status(broker, device):

@@ -23,10 +23,11 @@ from broker.protocol.frames import (
     SetFriends,
     Welcome,
 )
-from tests.broker.conftest import device_status, eventually
+from tests.broker.conftest import device_status
 from tests.support.brokers import run_broker
 from tests.support.ports import free_port
-from tests.support.redis import PATIENCE_S, RedisCluster, RedisSentinel, RedisServer
+from tests.support.redis import RedisCluster, RedisSentinel, RedisServer
+from tests.support.waiting import PATIENCE_S, soon
 
 
 @pytest.fixture
@@ -188,7 +189,7 @@ async def test_a_redis_that_hangs_is_given_up_and_confirms_nothing(redis_server,
     await a.link.post(a.envelope(b))
     assert (await a.link.take(Posted | Bounced)).problem is Problem.UNAVAILABLE
     await told_to_reconnect(a, b)
-    await eventually(lambda: broker.get("/readyz").status_code == 503)
+    await soon(lambda: broker.get("/readyz").status_code == 503)
     assert broker.get("/healthz").is_success
     redis_server.resume()
     await come_back(a, broker)

@@ -12,7 +12,7 @@ from broker.protocol import frames
 from broker.protocol.labels import Label
 from tests.broker.conftest import assert_no_bugs
 from tests.support.brokers import OPERATOR_TOKEN, RawDevice
-from tests.support.redis import PATIENCE_S
+from tests.support.waiting import PATIENCE_S
 
 ADMIN_TOKEN = "an admin token for fuzzing"
 ACCOUNT_STATUS = "/v1/accounts/{account}/status"

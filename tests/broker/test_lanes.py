@@ -19,7 +19,8 @@ from broker.protocol.frames import (
     SetFriends,
 )
 from broker.protocol.limits import MAX_BODY_BYTES
-from tests.broker.conftest import device_status, eventually
+from tests.broker.conftest import device_status
+from tests.support.waiting import soon
 
 
 def numbered(how_many, size=0):
@@ -52,7 +53,7 @@ async def test_mail_waits_for_a_device_that_is_off(broker, people):
     assert device_status(broker, b)["queued"] == 200
     await b.connect(broker.url)
     assert await b.link.collect(200) == numbered(200)
-    await eventually(lambda: device_status(broker, b)["queued_bytes"] == 0)
+    await soon(lambda: device_status(broker, b)["queued_bytes"] == 0)
 
 
 async def test_only_unacknowledged_mail_comes_again(broker, people):
@@ -86,7 +87,7 @@ async def test_a_full_quota_stops_only_that_senders_mail_until_some_is_taken(sta
     assert await a.link.deposit(a.envelope(b, big, Lane.RECEIPTS)) is None
     assert await c.link.deposit(c.envelope(b, big)) is None
     await b.link.collect(3)
-    await eventually(lambda: device_status(broker, b)["queued"] == 0)
+    await soon(lambda: device_status(broker, b)["queued"] == 0)
     assert await a.link.deposit(a.envelope(b, big)) is None
 
 

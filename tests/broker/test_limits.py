@@ -34,8 +34,9 @@ from broker.protocol.frames import (
 from broker.protocol.limits import MAX_BODY_BYTES, MAX_MESSAGE_BYTES
 from broker.protocol.wire import encode
 from broker.relay.lobby import Lobby
-from tests.broker.conftest import assert_no_bugs, device_status, eventually
-from tests.support.redis import PATIENCE_S, RedisServer
+from tests.broker.conftest import assert_no_bugs, device_status
+from tests.support.redis import RedisServer
+from tests.support.waiting import PATIENCE_S, soon
 
 MIB = 1 << 20
 
@@ -222,7 +223,7 @@ async def test_at_maxmemory_mail_bounces_and_all_that_was_confirmed_is_delivered
         assert "maxmemory" in broker.get("/v1/status").json()["redis"]["problems"][0]
         await b.connect(broker.url)
         assert await b.link.collect(len(stored)) == stored
-        await eventually(lambda: device_status(broker, b)["queued"] == 0)
+        await soon(lambda: device_status(broker, b)["queued"] == 0)
         assert await a.link.deposit(a.envelope(b)) is None
 
 
@@ -236,7 +237,7 @@ async def test_a_redis_that_cannot_write_its_disk_refuses_mail_and_keeps_what_it
         assert await a.link.deposit(a.envelope(b, b"kept")) is None
         shutil.rmtree(redis.folder)
         redis.client.bgsave()
-        await eventually(lambda: redis.client.info()["rdb_last_bgsave_status"] == "err")
+        await soon(lambda: redis.client.info()["rdb_last_bgsave_status"] == "err")
         assert await a.link.deposit(a.envelope(b)) is Problem.STORE_FULL
         assert await b.dial(broker.url) == Refused(Problem.STORE_FULL)
         redis.client.config_set("save", "")

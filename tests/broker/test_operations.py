@@ -13,8 +13,9 @@ from broker.protocol.entries import Rename, Revoke
 from broker.protocol.frames import Goodbye, Problem, Refused, SetAdminToken
 from broker.protocol.labels import Label
 from broker.protocol.version import __version__
-from tests.broker.conftest import device_status, eventually
-from tests.support.redis import PATIENCE_S, RedisSentinel, RedisServer, wait_until
+from tests.broker.conftest import device_status
+from tests.support.redis import RedisSentinel, RedisServer
+from tests.support.waiting import PATIENCE_S, eventually, soon
 
 
 async def give_token(device, token):
@@ -135,8 +136,8 @@ async def test_the_worker_expires_only_mail_whose_time_is_up(
             assert await a.link.deposit(a.envelope(b, body, keep_s=keep_s)) is None
         assert not worker_status(broker)["healthy"]
         with worker(broker) as process:
-            await eventually(lambda: device_status(broker, b)["queued"] == 1)
-            await eventually(lambda: all(worker_status(broker)["last_done"].values()))
+            await soon(lambda: device_status(broker, b)["queued"] == 1)
+            await soon(lambda: all(worker_status(broker)["last_done"].values()))
             assert worker_status(broker)["healthy"]
             assert bool(jobs.client.keys("rq:*")) == own_redis
             process.terminate()
@@ -155,26 +156,26 @@ def test_the_worker_runs_no_function_or_callback_that_redis_names(redis_server, 
     ]
     listed = queue.enqueue("peerhail.purge", on_success=Callback("sys.exit"))
     with worker(broker):
-        wait_until(lambda: listed.get_status() == "finished")
+        eventually(lambda: listed.get_status() == "finished")
     assert [job.get_status() for job in hostile] == ["failed", "failed"] and not marker.exists()
 
 
 def test_the_worker_outlives_its_redis(redis_server, start_broker):
     broker = start_broker(redis_url=redis_server.url, jobs_every=1)
     with worker(broker):
-        wait_until(lambda: worker_status(broker)["healthy"])
+        eventually(lambda: worker_status(broker)["healthy"])
         redis_server.kill()
         redis_server.start()
         redis_server.wipe()
-        wait_until(lambda: (now := worker_status(broker)).get("healthy") and all(now["last_done"].values()))
+        eventually(lambda: (now := worker_status(broker)).get("healthy") and all(now["last_done"].values()))
 
 
 def test_the_worker_follows_a_sentinel_failover(tmp_path, start_broker):
     with RedisSentinel(tmp_path / "redis") as redis:
         broker = start_broker(redis_url=redis.url, jobs_every=1)
         with worker(broker):
-            wait_until(lambda: worker_status(broker)["healthy"])
+            eventually(lambda: worker_status(broker)["healthy"])
             old = redis.primary
             redis.failover()
             old.kill()
-            wait_until(lambda: worker_status(broker).get("healthy"))
+            eventually(lambda: worker_status(broker).get("healthy"))

@@ -20,9 +20,9 @@ from broker.protocol.codes import SignupCode, parse_code
 from broker.protocol.frames import Goodbye, Problem, Refused
 from broker.protocol.origin import Endpoint, pin_of
 from broker.settings import Settings
-from tests.broker.conftest import eventually
 from tests.support.brokers import environment, run_broker
 from tests.support.ports import free_port
+from tests.support.waiting import soon
 
 
 def child(broker, word):
@@ -66,7 +66,7 @@ async def test_serve_runs_redis_and_a_worker_and_takes_them_along_when_it_stops(
     await device.connect(url, code.secret)
 
     token = (broker.data / "operator.token").read_text().strip()
-    await eventually(lambda: all(broker.get("/v1/status", token).json()["worker"]["last_done"].values()))
+    await soon(lambda: all(broker.get("/v1/status", token).json()["worker"]["last_done"].values()))
     doctor = broker.run("doctor")
     assert doctor.returncode == 0, doctor.stdout
     assert not [path for path in broker.data.glob("*.[st][eo]*") if path.stat().st_mode & 0o077]
@@ -90,16 +90,16 @@ async def test_mail_outlasts_kill_9_of_redis_and_of_serve_in_an_awkward_director
 
     child(broker, "redis").kill()
     assert await a.link.take(Refused) == Refused(Problem.RECONNECT)
-    await eventually(lambda: broker.get("/readyz").is_success)
+    await soon(lambda: broker.get("/readyz").is_success)
     await a.connect(broker.url)
     assert await a.link.deposit(a.envelope(b, b"second")) is None
 
-    await eventually(lambda: broker.get("/v1/status").json()["worker"]["healthy"])
+    await soon(lambda: broker.get("/v1/status").json()["worker"]["healthy"])
     orphan, worker = child(broker, "redis"), child(broker, "worker")
     broker.kill()
     with (broker.data / "serve.lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    await eventually(lambda: gone(worker))
+    await soon(lambda: gone(worker))
     orphan.send_signal(signal.SIGSTOP)
     broker.start()
     assert gone(orphan)
@@ -121,7 +121,7 @@ async def test_a_nearly_full_disk_refuses_new_mail_hands_out_the_old_and_frees_i
     assert await a.link.deposit(a.envelope(b)) is Problem.STORE_FULL
     await b.connect(broker.url)
     assert await b.link.collect(len(kept)) == kept
-    await eventually(lambda: log_size(broker) < 1 << 20)
+    await soon(lambda: log_size(broker) < 1 << 20)
     assert "disk is nearly full" in broker.run("doctor").stdout
 
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from tests.ledger.proxy import Proxy
 from tests.support.brokers import Broker
 from tests.support.devices import Device
-from tests.support.redis import RedisSentinel, wait_until
+from tests.support.redis import RedisSentinel, once_redis_agrees
 from tests.support.waiting import eventually
 
 # Short, so that a connection that has gone silent is noticed within a fault's time.
@@ -79,7 +79,9 @@ class Fleet:
 
     def _primary(self):
         """Ready to be started again in the role that it has now."""
-        primary = wait_until(lambda: (server := self.redis.primary).client.role()[0] == b"master" and server)
+        primary = once_redis_agrees(
+            lambda: (server := self.redis.primary).client.role()[0] == b"master" and server
+        )
         primary.forget_primary()
         return primary
 

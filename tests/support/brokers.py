@@ -32,7 +32,7 @@ from broker.store.access import issue_signup
 from broker.store.store import Store
 from broker.store.topology import Topology
 from tests.support.ports import free_port
-from tests.support.redis import PATIENCE_S
+from tests.support.waiting import PATIENCE_S
 
 SECRET = "a stamp secret for tests, and only for tests"
 OPERATOR_TOKEN = "an-operator-token-for-tests-and-only-for-tests"

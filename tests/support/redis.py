@@ -3,7 +3,6 @@
 import shutil
 import signal
 import subprocess
-import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -13,20 +12,17 @@ from redis.retry import Retry
 
 from broker.host.private_redis import find_server
 from tests.support.ports import free_port
-
-# How long any condition may take on a loaded machine.
-PATIENCE_S = 40
+from tests.support.waiting import eventually
 
 
-def wait_until(condition, what="the condition"):
-    """The condition's first true value. Errors from Redis count as not yet."""
-    deadline = time.monotonic() + PATIENCE_S
-    while time.monotonic() < deadline:
+def once_redis_agrees(condition):
+    """As `eventually`, with an error from Redis counting as not yet."""
+
+    def attempt():
         with suppress(redis.RedisError):
-            if value := condition():
-                return value
-        time.sleep(0.02)
-    raise TimeoutError(f"gave up waiting for {what}")
+            return condition()
+
+    return eventually(attempt)
 
 
 class RedisServer:
@@ -68,7 +64,7 @@ class RedisServer:
                 [find_server(), *self._arguments()], cwd=self.folder, stdout=log, stderr=log
             )
         try:
-            wait_until(self.client.ping, f"Redis in {self.folder}")
+            once_redis_agrees(self.client.ping)
         except BaseException:
             self.kill()
             raise
@@ -140,7 +136,7 @@ class RedisSentinel(_Group):
         first = stack.enter_context(RedisServer(self.folder / "a"))
         second = stack.enter_context(RedisServer(self.folder / "b", replicaof=f"127.0.0.1 {first.port}"))
         self.servers = [first, second]
-        wait_until(lambda: second.client.info()["master_link_status"] == "up", "the copy to sync")
+        once_redis_agrees(lambda: second.client.info()["master_link_status"] == "up")
         self.sentinel = stack.enter_context(_Sentinel(self.folder / "sentinel", self.NAME, first))
         self.url = f"redis+sentinel://127.0.0.1:{self.sentinel.port}/{self.NAME}"
 
@@ -151,8 +147,8 @@ class RedisSentinel(_Group):
 
     def failover(self):
         old = self.primary
-        wait_until(lambda: self.sentinel.client.execute_command("SENTINEL", "FAILOVER", self.NAME), "a copy")
-        wait_until(lambda: self.primary is not old, "the failover")
+        once_redis_agrees(lambda: self.sentinel.client.execute_command("SENTINEL", "FAILOVER", self.NAME))
+        once_redis_agrees(lambda: self.primary is not old)
 
     def wipe(self):
         self.primary.wipe()
@@ -172,12 +168,11 @@ class RedisCluster(_Group):
             server.client.execute_command("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
         for server in self.servers[1:]:
             self._meet(server, self.servers[0])
-        wait_until(
+        once_redis_agrees(
             lambda: all(
                 b"cluster_state:ok" in server.client.execute_command("CLUSTER", "INFO")
                 for server in self.servers
-            ),
-            "the Cluster to form",
+            )
         )
         self.url = "redis+cluster://" + ",".join(f"127.0.0.1:{server.port}" for server in self.servers)
 
@@ -194,11 +189,10 @@ class RedisCluster(_Group):
         old_id = old.client.execute_command("CLUSTER", "MYID")
         for server in self.servers:
             self._meet(new, server)
-        wait_until(lambda: new.client.execute_command("CLUSTER", "REPLICATE", old_id), "the nodes to meet")
-        wait_until(lambda: new.client.info().get("master_link_status") == "up", "the copy to sync")
-        wait_until(
-            lambda: all(each.client.execute_command("CLUSTER", "REPLICAS", old_id) for each in self.servers),
-            "every node to know the copy",
+        once_redis_agrees(lambda: new.client.execute_command("CLUSTER", "REPLICATE", old_id))
+        once_redis_agrees(lambda: new.client.info().get("master_link_status") == "up")
+        once_redis_agrees(
+            lambda: all(each.client.execute_command("CLUSTER", "REPLICAS", old_id) for each in self.servers)
         )
         old.kill()
         self.servers[self.servers.index(old)] = new

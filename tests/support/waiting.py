@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-PATIENCE_S = 30
+PATIENCE_S = 40
 
 
 def eventually(condition, patience_s=PATIENCE_S):
