@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
-from device_agent.model import new_id
 
 _FRESH_S = 1.0
 _FILES_SHOWN = 10
@@ -32,7 +31,7 @@ class Place(Struct, frozen=True):
         return (self.repository or self.folder).name
 
 
-class Changes(Struct, frozen=True):
+class Uncommitted(Struct, frozen=True):
     files: list[str] = []
     count: int | None = None
     at: float = 0
@@ -72,8 +71,12 @@ async def git(checkout: Path, *arguments: str) -> str:
             if process.returncode is None:
                 process.kill()
                 await process.wait()
+    except TimeoutError:
+        raise PeerhailError(
+            "git", f"git {arguments[0]} did not end within {_GIT_S} s in {checkout}."
+        ) from None
     except OSError as error:
-        raise PeerhailError("git", f"Cannot run git in {checkout}: {error or 'it took too long'}.") from None
+        raise PeerhailError("git", f"Cannot run git in {checkout}: {error}.") from None
     if process.returncode:
         raise PeerhailError(
             "git", f"git {arguments[0]} failed: {errors.decode(errors='replace').strip()[-500:]}"
@@ -81,30 +84,11 @@ async def git(checkout: Path, *arguments: str) -> str:
     return out.decode(errors="replace")
 
 
-async def add_worktree(place: Place, base: str) -> str:
-    """A new worktree on a new branch from `base`.
-
-    Inside the project, so that it is trusted or private with it.
-    """
-    if not place.checkout or not place.repository:
-        raise PeerhailError("not_found", f"{place.folder} is in no git repository, so it has no branches.")
-    try:
-        commit = await git(place.checkout, "rev-parse", "--verify", "--end-of-options", f"{base}^{{commit}}")
-    except PeerhailError:
-        raise PeerhailError("not_found", f"{place.project} has no branch named {base!r}.") from None
-    name = new_id(8)
-    folder = place.repository / ".peerhail-worktrees"
-    folder.mkdir(exist_ok=True)
-    (folder / ".gitignore").write_text("*\n")
-    await git(place.checkout, "worktree", "add", "-b", f"peerhail/{name}", str(folder / name), commit.strip())
-    return str(folder / name)
-
-
 class Checkouts:
     def __init__(self, background: Background) -> None:
         self._background = background
         self._places: dict[str, tuple[float, Place]] = {}
-        self._changes: dict[Path, Changes] = {}
+        self._changes: dict[Path, Uncommitted] = {}
         self._running: dict[Path, asyncio.Task[None]] = {}
         self._slots = asyncio.Semaphore(4)
 
@@ -115,8 +99,8 @@ class Checkouts:
             known = self._places[folder] = now, locate(folder)
         return known[1]
 
-    def changes(self, checkout: Path | None) -> Changes:
-        return (checkout and self._changes.get(checkout)) or Changes()
+    def changes(self, checkout: Path | None) -> Uncommitted:
+        return (checkout and self._changes.get(checkout)) or Uncommitted()
 
     def touched(self, folder: str) -> None:
         """A turn has ended there."""
@@ -153,6 +137,6 @@ class Checkouts:
                     files = [line[3:] for line in status.split("\0") if line]
                 now = time.monotonic()
                 count = None if files is None else len(files)
-                self._changes[checkout] = Changes((files or [])[:_FILES_SHOWN], count, now, now - began)
+                self._changes[checkout] = Uncommitted((files or [])[:_FILES_SHOWN], count, now, now - began)
         finally:
             del self._running[checkout]

@@ -12,7 +12,7 @@ from device_agent.chats.caller import PERSON
 from device_agent.chats.changes import role_agents
 from device_agent.chats.limits import Tally, Usage
 from device_agent.chats.registry import Facts, LocalChat, Registry
-from device_agent.chats.starts import Plan, Starts
+from device_agent.chats.starts import Plan, Starts, title_from
 from device_agent.chats.watch import Watch
 from device_agent.concurrency import Background
 from device_agent.config import Config, Role
@@ -144,7 +144,7 @@ class Orchestra:
             orchestra=True,
         )
         try:
-            return await self._starts.start(PERSON, plan)
+            return await self._starts.start(PERSON, plan, private=self._registry.is_private(proposal.chat_id))
         except Exception:
             self._proposals[proposal.id] = proposal
             self._approvals.changed.fire()
@@ -225,7 +225,7 @@ class Orchestra:
         harness = role.harness or live.harness
         plan = Plan(
             text=assignment.task,
-            title=f"{assignment.role}: {' '.join(assignment.task.split())}"[:80],
+            title=title_from(f"{assignment.role}: {assignment.task}"),
             model=role.model or (live.model if harness == live.harness else None),
             effort=role.effort,
         )

@@ -172,7 +172,11 @@ class Registry:
         for chat in self.all():
             self._put(chat.live)
 
-    def _in_private_folder(self, folder: str | None) -> bool:
+    def is_private(self, id: str) -> bool:
+        """Also of a chat that no harness reports now."""
+        return (self._chats.get(id) or self._facts.get(id, _NO_FACTS)).private
+
+    def in_private_folder(self, folder: str | None) -> bool:
         if not (folder and self._private_folders):
             return False
         place = self._checkouts.place(folder)
@@ -183,7 +187,7 @@ class Registry:
         """`alike` spares working out again what follows from the title and the folder."""
         facts = self._facts.get(live.id, _NO_FACTS)
         title = alike.title if alike else one_line(mask(facts.title or live.title))[: limits.TITLE_LENGTH]
-        private = alike.private if alike else facts.private or self._in_private_folder(live.folder)
+        private = alike.private if alike else facts.private or self.in_private_folder(live.folder)
         if live.automation and not facts.started:
             audience = Audience.NOBODY
         else:

@@ -5,17 +5,20 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from device_agent.chats import checkouts, labels, limits
+from device_agent.chats import checkouts, labels, limits, worktrees
 from device_agent.chats.approvals import Approvals
 from device_agent.chats.caller import Caller
 from device_agent.chats.limits import Tally, Usage
+from device_agent.chats.masking import mask
 from device_agent.chats.reception import check_hops
 from device_agent.chats.registry import Facts, LocalChat, Registry
 from device_agent.chats.sending import Sending
 from device_agent.chats.turns import Turns
+from device_agent.chats.worktrees import Worktree
+from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
 from device_agent.harnesses import catalog, script
-from device_agent.harnesses.base import Chat, Launch
+from device_agent.harnesses.base import Chat, Harness, Launch
 from device_agent.link.calls import Author
 from device_agent.link.membership import Membership
 from device_agent.model import Ability, Access, Level, Value, new_id
@@ -23,6 +26,12 @@ from device_agent.model import Ability, Access, Level, Value, new_id
 FORK_PROMPT = (
     "You are a fork of this chat, and carry its history. Say in one line that you are ready, and wait."
 )
+_DERIVED_TITLE_LENGTH = 60
+
+
+def title_from(text: str) -> str:
+    """Masked first, so that the cut leaves no half of a secret that is no longer recognised."""
+    return " ".join(mask(text).split())[:_DERIVED_TITLE_LENGTH]
 
 
 class Plan(Value, frozen=True, kw_only=True):
@@ -57,6 +66,7 @@ class Starts:
         usage: Usage,
         approvals: Approvals,
         sending: Sending,
+        background: Background,
     ) -> None:
         self._membership = membership
         self._registry = registry
@@ -64,8 +74,12 @@ class Starts:
         self._usage = usage
         self._approvals = approvals
         self._sending = sending
+        self._background = background
 
-    async def start(self, caller: Caller, plan: Plan, fork_of: LocalChat | None = None) -> LocalChat:
+    async def start(
+        self, caller: Caller, plan: Plan, fork_of: LocalChat | None = None, *, private: bool = False
+    ) -> LocalChat:
+        """With `private`, the person's chat starts from a private chat's words."""
         limits.checked_text(plan.text, "first message")
         if plan.title is not None:
             limits.checked_text(plan.title, "title", limits.TITLE_LENGTH)
@@ -73,6 +87,10 @@ class Starts:
             raise PeerhailError(
                 "unsupported", f"A {fork_of.live.harness} chat like this one cannot be forked."
             )
+        if fork_of and plan.harness and self.harness(plan.harness) != fork_of.live.harness:
+            raise PeerhailError("unsupported", "A fork runs in the harness that holds its history.")
+        if fork_of and not plan.title and plan.text == FORK_PROMPT:
+            plan = replace(plan, title=title_from(f"Fork of {fork_of.title}"))
         if caller.chat:
             return await self._for_chat(caller, self._registry.require(caller.chat), plan, fork_of)
         source = fork_of.live if fork_of else None
@@ -81,10 +99,10 @@ class Starts:
             raise PeerhailError("usage", "Say which project's folder the chat is to work in.")
         access = source.access if source else None
         if plan.access or plan.skips_prompts:
-            access = Access(plan.access or Level.FULL, bool(plan.skips_prompts))
+            access = Access(plan.access or (access.level if access else Level.FULL), bool(plan.skips_prompts))
         facts = Facts(
             orchestra=plan.orchestra,
-            private=bool(fork_of and fork_of.private),
+            private=private or bool(fork_of and fork_of.private),
             parent=source.id if source else None,
         )
         prompt = labels.wrap(new_id(), labels.from_person(None, 0), plan.text)
@@ -95,14 +113,18 @@ class Starts:
     async def _for_chat(
         self, caller: Caller, starter: LocalChat, plan: Plan, fork_of: LocalChat | None
     ) -> LocalChat:
-        live = starter.live
         folder = self._folder(starter, plan)
+        if plan.branch:
+            await worktrees.planned(folder, plan.branch)  # the person is not asked for what cannot be done
         self._check(starter, plan, author := await self._sending.author(starter.id))
         details = ", ".join(filter(None, (plan.describe(), f"runs with: {_access(plan, author.access)}")))
         await self._approvals.require(caller, "fork" if fork_of else "start", folder, plan.text, details)
         # Never more than the person was shown, nor than the starter has by now.
         shown = _access(plan, author.access)
-        self._check(starter, plan, author := await self._sending.author(starter.id))
+        author = await self._sending.author(starter.id)
+        starter = self._registry.require(starter.id)  # it may have become private meanwhile
+        live = starter.live
+        self._check(starter, plan, author)
         self._usage.count(act := new_id(), *self._tallies(starter))
         heading = labels.from_chat(
             starter.title, f"{starter.id}@{self._membership.name}", None, 0, shows_turns=True
@@ -160,15 +182,16 @@ class Starts:
             )
         self._usage.check(*self._tallies(starter))
 
-    @staticmethod
-    def _folder(starter: LocalChat, plan: Plan) -> str:
+    def _folder(self, starter: LocalChat, plan: Plan) -> str:
         own = starter.live.folder
         if not own:
             raise PeerhailError("unsupported", "This chat has no project to start another in.")
         if not plan.folder:
             return own
         ours, theirs = checkouts.locate(own), checkouts.locate(str(Path(own, plan.folder)))
-        if not ours.repository or theirs.repository != ours.repository or theirs.folder != theirs.checkout:
+        related = ours.repository and (theirs.repository, theirs.checkout) == (ours.repository, theirs.folder)
+        # A chat in a private folder would report from there to one that may not see it.
+        if not related or (self._registry.in_private_folder(str(theirs.folder)) and not starter.private):
             raise PeerhailError(
                 "not_found",
                 f"{plan.folder!r} is not a worktree of this project. `git worktree list` shows them.",
@@ -206,9 +229,7 @@ class Starts:
             raise PeerhailError("usage", f"Give the folder's whole path, not {folder!r}.")
         if not Path(folder).is_dir():
             raise PeerhailError("not_found", f"{folder} is not a folder.")
-        if plan.branch:
-            folder = await checkouts.add_worktree(checkouts.locate(folder), plan.branch)
-        title = plan.title or " ".join(plan.text.split())[:60]
+        worktree = await worktrees.planned(folder, plan.branch) if plan.branch else None
 
         def note(id: str) -> None:
             self._registry.note(id, **{**asdict(facts), "started": True})
@@ -218,16 +239,28 @@ class Starts:
 
         launch = Launch(
             prompt=prompt,
-            folder=folder,
+            folder=str(worktree.folder) if worktree else folder,
             access=access,
             born=note,
             fork_of=fork_of,
-            title=title,
+            title=plan.title or title_from(plan.text),
             model=plan.model,
             effort=plan.effort,
             tools=facts.tools,
         )
-        return self._registry.require(await adapter.start(launch))
+        if not worktree:
+            return self._registry.require(await adapter.start(launch))
+        # To its end, since only that shows whether a chat needs the worktree.
+        return await self._background.see_through(self._launch_in(worktree, adapter, launch))
+
+    async def _launch_in(self, worktree: Worktree, adapter: Harness, launch: Launch) -> LocalChat:
+        try:
+            await worktree.make()
+            return self._registry.require(await adapter.start(launch))
+        except Exception:
+            if not any(chat.live.folder == launch.folder for chat in self._registry.all()):
+                await worktree.discard()
+            raise
 
 
 def _access(plan: Plan, own: Access) -> Access:

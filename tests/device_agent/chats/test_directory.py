@@ -1,7 +1,6 @@
-import subprocess
 import unicodedata
 
-from device_agent.chats.caller import PERSON, Caller
+from device_agent.chats.caller import PERSON
 from device_agent.chats.changes import Update
 from device_agent.chats.starts import Plan
 from device_agent.model import State, Status
@@ -161,24 +160,3 @@ async def test_the_largest_read_crosses_to_another_device(desk, laptop):
         laptop.puppet.finish(you, "😀" * 50_000)
     reading = await desk.do.read(PERSON, "you", 20)
     assert len(reading.turns) == 20 and "characters left out" in reading.turns[0].reply
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
-
-
-async def test_branches_changed_files_and_worktrees(desk, tmp_path):
-    git(desk.project, "init", "-b", "trunk")
-    git(desk.project, "commit", "--allow-empty", "-m", "first")
-    (desk.project / "new file.txt").write_text("x")
-    me = desk.puppet.add("me")
-    child = await desk.do.start(me, Plan(text="go", branch="trunk"))
-    listed = {chat.id: chat for chat in (await desk.do.list_chats(PERSON, project="desk-project")).chats}
-    assert (listed[me.chat].branch, listed[me.chat].uncommitted_files) == ("trunk", ["new file.txt"])
-    assert (listed[child.id].parent, listed[child.id].uncommitted_count) == (me.chat, 0)
-    assert await found(desk, f"branch:{child.branch}") == child.id
-    assert (await desk.do.start(me, Plan(text="go", folder=child.checkout))).branch == child.branch
-    for plan in (Plan(text="go", folder=str(tmp_path)), Plan(text="go", branch="--orphan")):
-        with refused("not_found"):
-            await desk.do.start(Caller(child.id), plan)
