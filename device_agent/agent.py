@@ -130,7 +130,7 @@ class Agent:
         )
         self.waits = Waits(registry, directory, courier, watch, bookmarks, follows)
         self.remote = Remote(config, registry, local, remembered, reception, watch, activity)
-        starts = Starts(membership, registry, turns, usage, approvals, sending)
+        starts = Starts(membership, registry, turns, usage, approvals, sending, background)
         self.orchestra = Orchestra(
             database,
             clock,
