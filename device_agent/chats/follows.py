@@ -1,9 +1,11 @@
 """A chat's standing requests to be told, in a notice, when another has finished.
 
-Each ending reaches the chat once: in the notice, or in the result of a wait that saw it first.
+Each ending reaches the chat once: in the notice, or in the result of a wait that saw it first. So of
+several requests that one turn answers, as when it took two messages, only the first is told.
 """
 
 import asyncio
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -42,15 +44,26 @@ class Follow(Struct, frozen=True):
     wait: WaitForChat
     hops: int
     until: float
+    heard: str = ""  # the digest of an ending that has reached the waiter since it asked
+
+    @property
+    def pair(self) -> str:
+        return pair_key(self.waiter, self.target)
 
     @property
     def key(self) -> str:
-        return pair_key(self.waiter, self.target)
+        """The same for two requests only when they await the same thing."""
+        return f"{self.pair} {'work' if self.for_work else self.wait.message or self.wait.after}"
 
     @property
     def for_work(self) -> bool:
         """The waiter started the chat, and awaits its whole work."""
         return self.wait.for_reply and not self.wait.message
+
+
+def _digest(finding: Finding) -> str:
+    ending = f"{finding.outcome} {finding.chat.turns_ended} {finding.reply or ''}"
+    return hashlib.sha256(ending.encode()).hexdigest()
 
 
 class Follows:
@@ -87,28 +100,32 @@ class Follows:
             self._tasks[follow.key] = self._background.spawn(self._follow(follow))
 
     def for_message(self, waiter: str, target: Target, message: str) -> None:
-        self._add(waiter, target, WaitForChat(target.chat.id, message, after=0, for_reply=True))
+        self._add(self._new(waiter, target, WaitForChat(target.chat.id, message, after=0, for_reply=True)))
 
     def for_work(self, waiter: str, started: Target) -> None:
-        self._add(waiter, started, WaitForChat(started.chat.id, message=None, after=0, for_reply=True))
+        self._add(self._new(waiter, started, WaitForChat(started.chat.id, None, after=0, for_reply=True)))
 
     async def in_place_of_wait(self, waiter: str, targets: Sequence[Target]) -> None:
         """Unlike a send or a start this needs no approval, so its own limits are all that ends a loop."""
         questions = [await self._bookmarks.question(Caller(waiter), target) for target in targets]
         check_hops(self._sending.hops(waiter))
-        keys = {follow.key for follow in self._of(waiter)}
-        new = {pair_key(waiter, target) for target in targets} - keys
-        if new and len(keys | new) > limits.OPEN_NOTICES:
+        follows = [
+            self._new(waiter, target, replace(question, for_reply=bool(question.message)))
+            for target, question in zip(targets, questions, strict=True)
+        ]
+        added = sum(follow.key not in self._shelf for follow in follows)
+        if added and len(self._of(waiter)) + added > limits.OPEN_NOTICES:
             raise PeerhailError("rate_limited", f"A chat awaits at most {limits.OPEN_NOTICES} notices.")
-        for target, question in zip(targets, questions, strict=True):
-            self._add(waiter, target, replace(question, for_reply=bool(question.message)))
+        for follow in follows:
+            self._add(follow)
 
-    def _add(self, waiter: str, target: Target, wait: WaitForChat) -> None:
-        """It takes the place of an earlier one for the same two chats."""
-        follow = Follow(waiter, target, wait, self._sending.hops(waiter), self._clock() + delivery.MAX_TTL_S)
+    def _new(self, waiter: str, target: Target, wait: WaitForChat) -> Follow:
+        return Follow(waiter, target, wait, self._sending.hops(waiter), self._clock() + delivery.MAX_TTL_S)
+
+    def _add(self, follow: Follow) -> None:
         self._shelf[follow.key] = follow
-        if earlier := self._tasks.get(follow.key):
-            earlier.cancel()
+        if same := self._tasks.get(follow.key):
+            same.cancel()
         self._tasks[follow.key] = self._background.spawn(self._follow(follow))
 
     def _of(self, waiter: str) -> list[Follow]:
@@ -127,19 +144,27 @@ class Follows:
 
     def seen(self, waiter: str | None, target: Target, question: WaitForChat, finding: Finding) -> None:
         """A wait has given the waiter this finding, which may be all that a notice would say."""
-        follow = self._shelf.get(pair_key(waiter, target))
-        if not follow or (follow.wait.message and question.message not in (None, follow.wait.message)):
-            return
-        if finding.outcome is Outcome.FINISHED:
-            over = not (follow.for_work and self._has_work_out(target.chat.id))
-        elif follow.wait.for_reply:
-            over = follow.for_work and finding.outcome is Outcome.CLOSED
-        else:
-            over = finding.outcome in _ENDINGS
-        if over:
-            if task := self._tasks.get(follow.key):
-                task.cancel()
-            self._remove(follow)
+        for follow in self._between(waiter, target):
+            if self._is_answered(follow, question, finding.outcome):
+                if task := self._tasks.get(follow.key):
+                    task.cancel()
+                self._remove(follow)
+        self._note_heard(waiter, target, finding)
+
+    def _between(self, waiter: str | None, target: Target) -> list[Follow]:
+        return [follow for follow in self._of(waiter) if follow.target.key == target.key] if waiter else []
+
+    def _is_answered(self, follow: Follow, question: WaitForChat, outcome: Outcome) -> bool:
+        if follow.wait.message:
+            return outcome is Outcome.FINISHED and question.message == follow.wait.message
+        if follow.for_work and outcome is Outcome.FINISHED:
+            return not self._has_work_out(follow.target.chat.id)
+        return outcome is Outcome.CLOSED if follow.for_work else outcome in _ENDINGS
+
+    def _note_heard(self, waiter: str | None, target: Target, finding: Finding) -> None:
+        for follow in self._between(waiter, target):
+            if not (follow.for_work and self._has_work_out(target.chat.id)):
+                self._shelf[follow.key] = replace(follow, heard=_digest(finding))
 
     def _remove(self, follow: Follow) -> None:
         self._tasks.pop(follow.key, None)
@@ -150,14 +175,15 @@ class Follows:
         try:
             async with asyncio.timeout(follow.until - self._clock()):
                 finding = await self._ending(follow)
-            await self._changed.until(follow.waiter, lambda: follow.key not in self._watched)
+            await self._changed.until(follow.waiter, lambda: follow.pair not in self._watched)
             self._registry.check_may_act(follow.waiter)
         except (PeerhailError, TimeoutError):
             address = labels.named(follow.target.chat.address)
             self._sending.notify(follow.waiter, f"Chat {address} can no longer be followed.", follow.hops)
         else:
-            if finding.outcome in _ENDINGS:
+            if finding.outcome in _ENDINGS and self._shelf.get(follow.key, follow).heard != _digest(finding):
                 self._tell(follow, finding)
+                self._note_heard(follow.waiter, follow.target, finding)
         self._bookmarks.drop(Caller(follow.waiter), follow.target, follow.wait)
         self._remove(follow)
 

@@ -1,6 +1,9 @@
 import asyncio
+import re
 
-from device_agent.chats import limits, watch
+import pytest
+
+from device_agent.chats import limits, sending, watch
 from device_agent.chats.caller import PERSON, Caller
 from device_agent.chats.changes import Update
 from device_agent.chats.starts import Plan
@@ -216,3 +219,60 @@ async def test_nothing_is_kept_for_good_of_old_waits_and_of_chats_that_are_gone(
     desk.skipped_s = 40 * 86400
     desk.agent.tidy()
     assert not desk.agent.database.rows("SELECT * FROM records WHERE key LIKE ?", f"%{you.chat}%")
+
+
+async def test_a_wait_for_a_reply_that_is_no_longer_kept_says_so(desk, far):
+    you = far.puppet.add("you")
+    old = await desk.ended(await desk.do.send(PERSON, "you", "question"))
+    far.puppet.finish(you, "the answer")
+    assert outcomes(await desk.do.wait_for_reply(PERSON, old.id)) == [("finished", "the answer")]
+    await desk.ended(await desk.do.send(PERSON, "you", "a later one"))
+    far.skipped_s = 8 * 86400
+    far.agent.tidy()
+    with refused("not_found", "no longer kept"):
+        await desk.do.wait_for_reply(PERSON, old.id, timeout_s=30)
+
+
+async def all_told(station, chat):
+    """The replies in the notices that the chat has had, once it awaits no more."""
+    await soon(lambda: not station.agent.database.rows("SELECT 1 FROM records WHERE kind = 'follow'"))
+    await soon(lambda: not station.agent.carrier.inbox.waiting(chat.chat, 1))
+    return sorted(re.findall(r"^> (.*)", station.puppet.seen_by(chat), re.MULTILINE))
+
+
+async def test_each_message_that_asked_for_a_notice_gets_its_own_reply(desk, far, monkeypatch):
+    monkeypatch.setattr(sending, "SETTLE_S", 0.01)
+    me, you = desk.puppet.add("me"), far.puppet.add("you")
+    await desk.ended(await desk.do.send(me, "you", "one", notify=True))
+    far.puppet.change(you, room=0)
+    second = await desk.do.send(me, "you", "two", notify=True)
+    await desk.restart()
+    far.puppet.finish(you, "to one")
+    far.puppet.change(you, room=1)
+    await desk.ended(second)
+    far.puppet.finish(you, "to two")
+    assert await all_told(desk, me) == ["to one", "to two"]
+
+
+@pytest.mark.parametrize("waits", [False, True])
+async def test_a_turn_that_took_two_messages_is_told_of_once(desk, far, waits):
+    me, you = desk.puppet.add("me"), far.puppet.add("you")
+    for text in ("one", "two"):
+        await desk.ended(await desk.do.send(me, "you", text, notify=True))
+    if waits:
+        waiting = asyncio.create_task(desk.do.wait(me, ["you"]))
+        await soon(lambda: desk.agent.follows._watched)
+    far.puppet.finish(you, "to both")
+    if waits:
+        assert outcomes(await waiting) == [("finished", "to both")]
+    assert await all_told(desk, me) == ([] if waits else ["to both"])
+
+
+async def test_asking_to_be_told_of_a_started_chat_does_not_cost_the_report_of_its_work(desk):
+    me = desk.puppet.add("me")
+    child = Caller((await desk.do.start(me, Plan(text="go"))).id)
+    await desk.do.tell_later(me, [child.chat])
+    desk.puppet.change(child, status=Status.NEEDS_INPUT)
+    assert "needs input" in await soon(lambda: desk.puppet.seen_by(me))
+    desk.puppet.finish(child, "all done")
+    assert await all_told(desk, me) == ["all done"]
