@@ -62,7 +62,9 @@ HANDSHAKE_S = 15.0
 MAX_STRANGERS = 10_000
 
 # Handshakes that the broker works on at once. The rest wait in turn, so a rush cannot starve relaying.
-ADMISSIONS_AT_ONCE = 64
+# One address gets fewer than all, so that others need not wait behind its rush.
+ADMISSIONS_AT_ONCE = 80
+ADMISSIONS_AN_ADDRESS = 64
 
 # When the room is full, a stranger that has dawdled this long gives way to a new one.
 DAWDLING_S = 2.0
@@ -74,6 +76,13 @@ STRANGER_POOL_BYTES = 128 * MIB
 
 # An HTTP request, with the headers that proxies add. No route takes a body.
 MAX_REQUEST_BYTES = 64 << 10
+
+# HTTP requests from one address with no good token: far more than health checks and pages need.
+# Past that each waits its turn, for a time well within a proxy's patience.
+OPEN_REQUESTS_A_SECOND = 100
+OPEN_REQUEST_BURST = 200
+LONGEST_PACE_S = 5.0
+PACED_ADDRESSES = 4096
 
 # An inviter answers without asking anyone.
 KNOCK_S = 10.0

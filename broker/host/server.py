@@ -12,64 +12,27 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from broker import defaults, logs
 from broker.errors import StoreError
 from broker.host.addresses import BACKLOG
 from broker.host.children import Child, Process
+from broker.host.http import Http
 from broker.host.private_redis import PrivateRedis
 from broker.jobs.schedule import keep_scheduling
+from broker.relay.lobby import Lobby
 from broker.relay.replica import Replica
 from broker.relay.socket import Socket
 from broker.settings import PREFIX, Settings
 from broker.tasks import spawn
 from broker.web.app import create_app
+from broker.web.clients import Paced
 
 # Lets the last frames and the closing handshakes leave before the process does.
 _LINGER_S = 0.05
-
-
-class _Http(HttpToolsProtocol):
-    """uvicorn would wait for ever for a request that never ends, and keep all of it."""
-
-    def __init__(self, timeout_s: float, **options: Any) -> None:
-        super().__init__(**options)
-        self._timeout_s = timeout_s
-        self._overdue: asyncio.TimerHandle | None = None
-        self._unanswered_bytes = 0
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._allow(self._timeout_s)
-
-    def data_received(self, data: bytes) -> None:
-        self._unanswered_bytes += len(data)
-        if self._unanswered_bytes > defaults.MAX_REQUEST_BYTES:
-            self.send_400_response("The request is too large.")
-        else:
-            super().data_received(data)
-
-    def on_response_complete(self) -> None:
-        self._unanswered_bytes = 0
-        self._allow(self._timeout_s)
-        super().on_response_complete()
-
-    def handle_websocket_upgrade(self) -> None:
-        self._allow(None)
-        super().handle_websocket_upgrade()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._allow(None)
-        super().connection_lost(exc)
-
-    def _allow(self, seconds: float | None) -> None:
-        if self._overdue:
-            self._overdue.cancel()
-        self._overdue = self.loop.call_later(seconds, self.transport.abort) if seconds else None
 
 
 class _Server(uvicorn.Server):
@@ -111,9 +74,9 @@ async def run(
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     config = uvicorn.Config(
-        create_app(replica, operator_token),
-        http=cast(type[asyncio.Protocol], partial(_Http, settings.handshake_timeout)),
-        ws=cast(type[asyncio.Protocol], partial(Socket, replica.greet)),
+        Paced(create_app(replica, operator_token), behind_proxy=settings.behind_proxy),
+        http=cast(type[asyncio.Protocol], partial(Http, replica, Lobby())),
+        ws=Socket,  # `Http` builds each one.
         ssl_context_factory=(lambda *_: tls) if tls else None,
         backlog=BACKLOG,
         lifespan="off",

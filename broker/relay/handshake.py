@@ -21,6 +21,7 @@ from broker.protocol.frames import (
 from broker.protocol.version import WIRE_VERSION
 from broker.relay.admission import admit, authenticate
 from broker.relay.connection import Connection
+from broker.relay.desk import Line
 from broker.relay.hub import Hub
 from broker.relay.lobby import Lobby
 from broker.relay.socket import Socket
@@ -30,11 +31,11 @@ _MAX_EARLY_FRAMES = 1024
 
 
 class Handshake:
-    def __init__(self, socket: Socket, lobby: Lobby, timeout_s: float) -> None:
-        lobby.enter(socket)
+    def __init__(self, socket: Socket, lobby: Lobby, line: Line, timeout_s: float) -> None:
         socket.party = self
         self._socket = socket
         self._lobby = lobby
+        self._line = line
         self._frames: list[DeviceFrame] = []
         self._news = asyncio.Event()
         # Runs down only while the device owes a frame: a busy broker's delay is not the device's fault.
@@ -47,7 +48,7 @@ class Handshake:
             match await self._next():
                 case Hello() as hello:
                     hub = await find_hub()
-                    async with self._lobby.desk:
+                    async with self._line:
                         if self._socket.open:
                             authenticate(hello, nonce, origins)
                             await self._welcome(hub, hello)
@@ -87,11 +88,8 @@ class Handshake:
 
     async def _ask_for_roster(self) -> RosterUpload:
         self._socket.send(RosterWanted())
-        self._lobby.desk.release()  # A stranger must not hold up others by keeping silent.
-        try:
+        async with self._line.aside():  # A stranger must not hold up others by keeping silent.
             upload = await self._next()
-        finally:
-            await self._lobby.desk.acquire()
         if not isinstance(upload, RosterUpload):
             raise Refusal(Problem.MALFORMED)
         return upload

@@ -1,52 +1,86 @@
-"""The room for connections that are not authenticated yet: how many, and how much they may send."""
+"""The room for connections that are not authenticated yet: how many, and how much they may send.
 
-import asyncio
+One address may use all of it while nobody else needs it, as a fleet behind one router does. When it runs
+short, the address that holds the most gives way.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
 from time import monotonic
+from typing import Protocol
 
 from broker import defaults
 from broker.errors import Refusal
 from broker.protocol.frames import Problem
-from broker.relay.socket import Socket
+
+
+class Stranger(Protocol):
+    def refuse(self, problem: Problem) -> None: ...
+
+
+@dataclass(slots=True)
+class _Seat:
+    address: str
+    since: float
+    sent: int = 0
+
+    @property
+    def pooled(self) -> int:
+        return max(0, self.sent - defaults.STRANGER_FREE_BYTES)
 
 
 class Lobby:
     def __init__(self, seats: int = defaults.MAX_STRANGERS, pool: int = defaults.STRANGER_POOL_BYTES) -> None:
-        self.desk = asyncio.Semaphore(defaults.ADMISSIONS_AT_ONCE)
-        self._seats = seats
+        self._room = seats
         self._pool = pool
-        self._entered: dict[Socket, float] = {}
-        self._sent: dict[Socket, int] = {}
+        self._seats: dict[Stranger, _Seat] = {}
+        self._crowds: dict[str, dict[Stranger, _Seat]] = {}  # by address, oldest first
+        self._drawn: Counter[str] = Counter()  # from the pool, by address
 
     def __len__(self) -> int:
-        return len(self._entered)
+        return len(self._seats)
 
-    def enter(self, socket: Socket) -> None:
-        if len(self._entered) >= self._seats:
-            oldest, since = next(iter(self._entered.items()))
-            if monotonic() - since < defaults.DAWDLING_S:
+    def enter(self, stranger: Stranger, address: str) -> None:
+        if len(self._seats) >= self._room:
+            largest = max(self._crowds.values(), key=len)
+            oldest, seat = next(iter(largest.items()))
+            if monotonic() - seat.since >= defaults.DAWDLING_S:
+                self._turn_out(oldest, Problem.TOO_SLOW)
+            elif len(largest) > len(self._crowds.get(address, ())) + 1:
+                self._turn_out(oldest, Problem.TOO_MANY)
+            else:
                 raise Refusal(Problem.TOO_MANY)
-            # Otherwise silent connections could keep every device out.
-            oldest.refuse(Problem.TOO_SLOW)
-        self._entered[socket] = monotonic()
-        self._sent[socket] = 0
+        self._seats[stranger] = self._crowds.setdefault(address, {})[stranger] = _Seat(address, monotonic())
 
-    def charge(self, socket: Socket, size: int) -> None:
-        before = self._sent[socket]
-        self._sent[socket] = sent = before + size
-        self._pool -= _pooled(sent) - _pooled(before)
-        if sent > defaults.STRANGER_MAX_BYTES:
+    def charge(self, stranger: Stranger, size: int) -> None:
+        seat = self._seats[stranger]
+        before = seat.pooled
+        seat.sent += size
+        self._draw(seat.address, seat.pooled - before)
+        if seat.sent > defaults.STRANGER_MAX_BYTES:
             raise Refusal(Problem.TOO_FAST)
-        if _pooled(sent) and self._pool < 0:
-            raise Refusal(Problem.TOO_MANY)
+        while seat.pooled and self._pool < 0:
+            ((address, _),) = self._drawn.most_common(1)
+            if address == seat.address:
+                raise Refusal(Problem.TOO_MANY)
+            heaviest = max(self._crowds[address], key=lambda other: self._seats[other].sent)
+            self._turn_out(heaviest, Problem.TOO_MANY)
 
-    def leave(self, socket: Socket) -> None:
-        self._entered.pop(socket, None)
-        self._pool += _pooled(self._sent.pop(socket, 0))
+    def leave(self, stranger: Stranger) -> None:
+        if seat := self._seats.pop(stranger, None):
+            self._draw(seat.address, -seat.pooled)
+            del self._crowds[seat.address][stranger]
+            if not self._crowds[seat.address]:
+                del self._crowds[seat.address], self._drawn[seat.address]
 
     def clear(self, problem: Problem) -> None:
-        for socket in list(self._entered):
-            socket.refuse(problem)
+        for stranger in list(self._seats):
+            self._turn_out(stranger, problem)
 
+    def _draw(self, address: str, size: int) -> None:
+        self._pool -= size
+        self._drawn[address] += size
 
-def _pooled(sent: int) -> int:
-    return max(0, sent - defaults.STRANGER_FREE_BYTES)
+    def _turn_out(self, stranger: Stranger, problem: Problem) -> None:
+        self.leave(stranger)
+        stranger.refuse(problem)

@@ -11,6 +11,7 @@ from broker.errors import BrokerError, Refusal, StoreError, StoreFull, Unavailab
 from broker.protocol.frames import Problem
 from broker.protocol.origin import Endpoint
 from broker.protocol.version import __version__
+from broker.relay.desk import Desk
 from broker.relay.handshake import Handshake
 from broker.relay.hub import Hub
 from broker.relay.lobby import Lobby
@@ -39,15 +40,18 @@ class Replica:
         self._origins = origins
         self._stamper = stamper
         self._lobby = Lobby()
+        self._desk = Desk()
         self._hub_was_up = False
         self._started_at = time.time()
         metrics.STRANGERS.set_function(lambda: len(self._lobby))
         metrics.REDIS_UP.set_function(self.ready.is_set)
 
-    def greet(self, socket: Socket) -> None:
+    def greet(self, address: str, socket: Socket) -> None:
         if self.draining:
             raise Refusal(Problem.RECONNECT)
-        spawn(Handshake(socket, self._lobby, self.settings.handshake_timeout).run(self._origins, self.hub))
+        self._lobby.enter(socket, address)
+        handshake = Handshake(socket, self._lobby, self._desk.line(address), self.settings.handshake_timeout)
+        spawn(handshake.run(self._origins, self.hub))
 
     async def hub(self) -> Hub:
         """Waits a little for a Redis that is away, and never gives one that has been wiped."""

@@ -41,7 +41,7 @@ def _unauthorized() -> HTTPException:
     return HTTPException(401, headers={"WWW-Authenticate": "Bearer"})
 
 
-def _never_cached(response: Response) -> None:
+async def _never_cached(response: Response) -> None:
     response.headers["Cache-Control"] = "no-store"
 
 

@@ -17,8 +17,8 @@ class People:
         self.devices.append(RawDevice(name))
         return self.devices[-1]
 
-    async def stranger(self, broker):
-        link = await Link.dial(broker.url)
+    async def stranger(self, broker, **options):
+        link = await Link.dial(broker.url, **options)
         self.device().links.append(link)
         return link
 

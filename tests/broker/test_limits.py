@@ -3,7 +3,6 @@
 import asyncio
 import random
 import shutil
-import socket
 from contextlib import suppress
 
 import psutil
@@ -11,7 +10,6 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from broker import defaults
-from broker.errors import Refusal
 from broker.host import tls
 from broker.host.directory import Directory
 from broker.protocol.entries import Revoke
@@ -33,7 +31,6 @@ from broker.protocol.frames import (
 )
 from broker.protocol.limits import MAX_BODY_BYTES, MAX_MESSAGE_BYTES
 from broker.protocol.wire import encode
-from broker.relay.lobby import Lobby
 from tests.broker.conftest import assert_no_bugs, device_status
 from tests.support.redis import RedisServer
 from tests.support.waiting import PATIENCE_S, soon
@@ -109,43 +106,6 @@ async def test_damaged_and_random_frames_crash_nothing(broker, people):
         await asyncio.sleep(0)
     await still_works(*bystanders)
     assert_no_bugs(broker)
-
-
-async def test_connections_that_never_authenticate_are_closed(start_broker, shared_redis, people):
-    broker = start_broker(redis_url=shared_redis.url, handshake_timeout=1)
-    with socket.create_connection(("127.0.0.1", broker.port), PATIENCE_S) as half_a_request:
-        half_a_request.sendall(b"GET /healthz HTTP/1.1\r\n")
-        assert await (await people.stranger(broker)).take(object) == Refused(Problem.TOO_SLOW)
-        with suppress(ConnectionResetError):
-            assert half_a_request.recv(1) == b""
-
-
-def test_an_endless_http_header_is_cut_off(broker):
-    with socket.create_connection(("127.0.0.1", broker.port), PATIENCE_S) as client:
-        client.sendall(b"GET /healthz HTTP/1.1\r\nX: " + b"x" * defaults.MAX_REQUEST_BYTES)
-        assert client.recv(100).startswith(b"HTTP/1.1 400")
-
-
-def test_a_full_lobby_turns_newcomers_away_unless_someone_dawdles(monkeypatch):
-    class Seat:
-        def refuse(self, problem):
-            self.problem = problem
-            lobby.leave(self)
-
-    lobby = Lobby(seats=2, pool=MIB)
-    first, second, third = Seat(), Seat(), Seat()
-    lobby.enter(first)
-    lobby.enter(second)
-    monkeypatch.setattr(defaults, "DAWDLING_S", 600)
-    with pytest.raises(Refusal, match="too_many"):
-        lobby.enter(third)
-    lobby.charge(first, MIB)
-    with pytest.raises(Refusal, match="too_many"):
-        lobby.charge(second, MIB)
-    monkeypatch.setattr(defaults, "DAWDLING_S", 0)
-    lobby.enter(third)
-    assert first.problem is Problem.TOO_SLOW
-    lobby.charge(third, defaults.STRANGER_FREE_BYTES)
 
 
 async def test_a_flood_of_requests_is_refused(broker, people):

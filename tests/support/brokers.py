@@ -147,7 +147,7 @@ class Link:
         self._numbers = count(1)
 
     @classmethod
-    async def dial(cls, url):
+    async def dial(cls, url, **options):
         """Returns once the challenge has come. It checks no certificate."""
         context = None
         if url.startswith("https"):
@@ -161,6 +161,7 @@ class Link:
             ping_interval=None,
             max_size=MAX_MESSAGE_BYTES,
             open_timeout=PATIENCE_S,
+            **options,
         )
         link = cls(websocket)
         link.nonce = (await link.take(frames.Challenge)).nonce
