@@ -26,7 +26,7 @@ _QUESTIONS = {
     "start": "Start a chat in {} with this message?",
     "fork": "Fork this chat in {} with this message?",
     "update": "Change the chat {}?",
-    "task": "Send this task to your friend {}?",
+    "task": "Send this task to {}?",
 }
 
 

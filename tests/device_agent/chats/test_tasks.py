@@ -4,7 +4,7 @@ import pytest
 
 from broker.protocol.envelope import Header, Lane
 from broker.protocol.wire import encode
-from device_agent.chats import sending
+from device_agent.chats import sending, tasks
 from device_agent.chats.caller import PERSON, Caller
 from device_agent.link import sealing
 from device_agent.link.calls import Ask, ListChats, Message, ReadChat, Task
@@ -153,3 +153,36 @@ async def test_a_device_that_leaves_its_account_tells_its_friends(desk, friend, 
     await friend.agent.account.leave(force=False)
     assert (await desk.ended(report)).state.failed
     assert not desk.agent.friends.all()
+
+
+async def test_a_task_shows_under_the_name_that_its_friend_has_now(desk, friend):
+    await desk.do.send_task(PERSON, "friend", "count the tests")
+    approval = await friend.asked()
+    friend.agent.friends.rename(friend.agent.friends.require("desk"), "office")
+    assert (approval.chat, (await friend.asked()).chat) == ("friend desk", "friend office")
+    assert [task.friend for task in friend.agent.tasks.all()] == ["office"]
+
+
+async def test_only_so_many_ended_tasks_are_kept_and_every_open_one(desk, friend, monkeypatch):
+    monkeypatch.setattr(tasks, "_KEPT_ENDED", 1)
+    for text in ("open", "older", "newer"):
+        await desk.do.send_task(PERSON, "friend", text)
+    await soon(lambda: len(friend.agent.approvals.pending()) == 3)
+    for approval in friend.agent.approvals.pending()[1:]:
+        await friend.answer(approval, yes=False)
+    friend.agent.tidy()
+    assert [task.text for task in friend.agent.tasks.all()] == ["open", "newer"]
+
+
+async def test_a_task_that_lapsed_stays_expired_when_its_mail_is_forgotten(desk, friend):
+    lapsed = await desk.do.send_task(PERSON, "friend", "never answered")
+    await friend.asked()
+    friend.skipped_s = desk.skipped_s = 8 * 86400
+    friend.agent.tidy()
+    await desk.ended(lapsed)
+    await desk.do.send_task(PERSON, "friend", "a later one")
+    await friend.answer(await friend.asked(), yes=False)
+    friend.skipped_s = 16 * 86400
+    friend.agent.tidy()
+    assert not friend.agent.carrier.inbox.get(desk.id, lapsed.id)
+    assert states(friend) == [("expired", None), ("declined", None)]
