@@ -57,3 +57,9 @@ class Devices:
             stale,
             self._reception.policy(member.id),
         )
+
+    def prune(self) -> None:
+        """Only a revocation is for good. After a leave and a new invite, the same devices are met again."""
+        roster = self._membership.roster
+        for device in roster.revoked if roster else ():
+            self._reception.policies.pop(device, None)

@@ -21,6 +21,8 @@ from device_agent.model import Ability, Access, Clock, Level, Outcome, Status, V
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
+_PROPOSAL_KEPT_S = 30 * 86400  # once its chat is gone; until then the chat's own limit bounds them
+
 # Those that write have a chat's usual access, with its prompts: only Codex has anything in between.
 BUILT_IN_ROLES = {
     "researcher": Role(
@@ -128,6 +130,12 @@ class Orchestra:
             raise PeerhailError("not_found", f"No proposal {id!r} is open. See `peerhail orchestra`.")
         self._approvals.changed.fire()
         return proposal
+
+    def prune(self) -> None:
+        oldest = moment(self._clock() - _PROPOSAL_KEPT_S)
+        for proposal in self.proposals():
+            if proposal.proposed_at < oldest and not self._registry.get(proposal.chat_id):
+                self.dismiss(proposal.id)
 
     async def start(self, id: str, brief: str | None, harness: str | None, access: Level | None) -> LocalChat:
         """The person starts a proposal, edited or not. It is taken first, so that it cannot start twice."""

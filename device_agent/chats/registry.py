@@ -18,6 +18,7 @@ from device_agent.concurrency import Signal
 from device_agent.config import Config
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat, Harness
+from device_agent.model import Clock
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 from device_agent.text import one_line
@@ -37,6 +38,7 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     orchestra: bool = False
     role: str | None = None  # it is an agent of the orchestrator that is its parent
     tools: bool = True
+    gone_at: float = 0  # since when no harness has reported it
 
 
 class Viewer(Enum):
@@ -69,10 +71,13 @@ class LocalChat(Struct, frozen=True):
 
 
 _NO_FACTS = Facts()
+# By number and not by age: a harness may stay disconnected for any time, and its chats then come back.
+_GONE_KEPT = 5000
 
 
 class Registry:
-    def __init__(self, database: Database, config: Config, checkouts: Checkouts) -> None:
+    def __init__(self, database: Database, clock: Clock, config: Config, checkouts: Checkouts) -> None:
+        self._clock = clock
         self._config = config
         self._checkouts = checkouts
         self._facts = Shelf(database, "chat", Facts)
@@ -159,6 +164,19 @@ class Registry:
         if chat := self._chats.get(id):
             self._put(chat.live)
 
+    def prune(self) -> None:
+        """Forgets the facts of the chats that are gone longest. Those that hide a chat go last."""
+        now = self._clock()
+        for id, facts in list(self._facts.items()):
+            self._facts[id] = replace(facts, gone_at=0 if id in self._chats else facts.gone_at or now)
+        gone = sorted(
+            (facts.private, not facts.tools, facts.gone_at, id)
+            for id, facts in self._facts.items()
+            if facts.gone_at
+        )
+        for *_, id in gone[:-_GONE_KEPT]:
+            del self._facts[id]
+
     def private_folders(self) -> list[str]:
         return sorted(self._private_folders)
 
@@ -174,7 +192,8 @@ class Registry:
 
     def is_private(self, id: str) -> bool:
         """Also of a chat that no harness reports now."""
-        return (self._chats.get(id) or self._facts.get(id, _NO_FACTS)).private
+        chat = self._chats.get(id)
+        return chat.private if chat else self._facts.get(id, _NO_FACTS).private
 
     def in_private_folder(self, folder: str | None) -> bool:
         if not (folder and self._private_folders):
