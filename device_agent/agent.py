@@ -28,6 +28,8 @@ from device_agent.chats.remembered import Remembered
 from device_agent.chats.remote import Remote
 from device_agent.chats.sending import Sending
 from device_agent.chats.starts import Starts
+from device_agent.chats.task_running import TaskRunning
+from device_agent.chats.task_sending import TaskSending
 from device_agent.chats.tasks import Tasks
 from device_agent.chats.turns import Turns
 from device_agent.chats.waits import Waits
@@ -86,7 +88,7 @@ class Agent:
         database, clock, config, background = self.database, self.clock, self.config, self.background
         membership, link, carrier, inbox = self.membership, self.link, self.carrier, self.carrier.inbox
         checkouts = Checkouts(background)
-        self.registry = registry = Registry(database, config, checkouts)
+        self.registry = registry = Registry(database, clock, config, checkouts)
         self.usage = usage = Usage(database, clock)
         self.turns = turns = Turns(database, clock, usage, inbox)
         self.activity = activity = Activity(database, clock)
@@ -142,15 +144,24 @@ class Agent:
             watch=watch,
             background=background,
         )
-        self.tasks = Tasks(
-            database,
+        self.tasks = tasks = Tasks(database, clock, self.friends, carrier, approvals)
+        self.task_sending = TaskSending(
             clock,
+            tasks=tasks,
             friends=self.friends,
-            carrier=carrier,
+            inbox=inbox,
             registry=registry,
             usage=usage,
             approvals=approvals,
             sending=sending,
+        )
+        self.task_running = TaskRunning(
+            database,
+            clock,
+            tasks=tasks,
+            friends=self.friends,
+            carrier=carrier,
+            approvals=approvals,
             starts=starts,
             watch=watch,
             background=background,
@@ -167,7 +178,7 @@ class Agent:
             changes=Changes(registry, usage, approvals),
             starts=starts,
             orchestra=self.orchestra,
-            tasks=self.tasks,
+            tasks=self.task_sending,
             activity=activity,
         )
         self.host = HarnessHost(self.home, config, database, registry, checkouts, turns, approvals)
@@ -176,8 +187,8 @@ class Agent:
     def _connect_parts(self) -> None:
         self.carrier.receive(Message, self.reception.arrive, self.courier.expect)
         self.carrier.receive(Notice, self.courier.expect)
-        self.carrier.receive(Task, self.tasks.task_arrived, self.courier.expect)
-        self.carrier.receive(Result, self.tasks.result_arrived)
+        self.carrier.receive(Task, self.task_running.task_arrived, self.courier.expect)
+        self.carrier.receive(Result, self.task_sending.result_arrived)
         self.questions.answerer = self.remote.answer
         self.exchange.turned_away.listen(self.remote.turned_away)
         self.approvals.arrived.listen(Notifications(self.config, self.background).announce)
@@ -190,7 +201,7 @@ class Agent:
         """Chats are found before the link opens, or mail for them would be refused as for no chat."""
         await self.adapters.open()
         self.follows.resume()
-        self.tasks.resume()
+        self.task_running.resume()
         self.background.spawn(self._go_online())
         self.background.spawn(self._keep_tidy())
 
@@ -222,6 +233,9 @@ class Agent:
             self.grants,
             self.bookmarks,
             self.activity,
+            self.registry,
+            self.devices,
+            self.orchestra,
             self.tasks,
             self.host.transcripts,
             self.hosting,

@@ -17,7 +17,7 @@ from device_agent.chats.orchestra import Assignment, Orchestra, Proposal, RoleRe
 from device_agent.chats.registry import LocalChat, Registry
 from device_agent.chats.sending import Report, Sending
 from device_agent.chats.starts import Plan, Starts
-from device_agent.chats.tasks import Tasks
+from device_agent.chats.task_sending import TaskSending
 from device_agent.chats.waits import Waited, Waits
 from device_agent.config import Config
 from device_agent.errors import PeerhailError
@@ -56,7 +56,7 @@ class Coordinator(Struct, kw_only=True):
     changes: Changes
     starts: Starts
     orchestra: Orchestra
-    tasks: Tasks
+    tasks: TaskSending
     activity: Activity
 
     def _step(self, caller: Caller, act: Act, target: str | None = None) -> AbstractContextManager[Step]:
