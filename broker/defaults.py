@@ -28,6 +28,9 @@ MAIL_WINDOW_BYTES = 4 * MIB
 # Acknowledged mail is deleted this much later, so that its fsync does not stand before the next post.
 ACK_DELAY_S = 0.05
 
+# How long the friends of a removed device can still fetch the proof of that.
+FORMER_FRIENDS_S = 90 * 86400
+
 # One connection
 
 # Posts on their way to Redis. Past this the broker stops reading from the device until they are stored.

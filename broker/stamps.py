@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from broker.protocol.entries import Entry, Revoke, Stamp, decode_statement
 from broker.protocol.labels import Label
-from broker.protocol.roster import Head, Roster, Standing
+from broker.protocol.roster import Roster, Standing
 
 
 class Stamper:
@@ -54,10 +54,6 @@ class Stamper:
 
     def _mac(self, entry: Entry, at_us: int) -> bytes:
         return Label.STAMP.mac(self._secret, entry.hash, at_us.to_bytes(8))
-
-
-def holds(roster: Roster, head: Head) -> bool:
-    return head.generation == roster.generation and roster.locate(head) in (Standing.SAME, Standing.OLDER)
 
 
 def proof_of_removal(roster: Roster, device: str, generation: int) -> list[Entry] | None:

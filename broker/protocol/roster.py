@@ -105,6 +105,10 @@ class Roster:
             return Standing.CONFLICT
         return Standing.SAME if head.length == len(self._hashes) else Standing.OLDER
 
+    def holds(self, head: Head) -> bool:
+        """Whether this log passes through `head`."""
+        return head.generation == self.generation and self.locate(head) in (Standing.SAME, Standing.OLDER)
+
     def compare(self, other: "Roster") -> Standing:
         """As `locate`, for a whole log: `NEWER` then means that it extends or outranks this one."""
         if other.account != self.account:

@@ -16,7 +16,7 @@ from broker.protocol.roster import Roster
 from broker.protocol.version import WIRE_VERSION
 from broker.protocol.wire import encode
 from broker.relay.hub import Hub
-from broker.stamps import holds, proof_of_removal
+from broker.stamps import proof_of_removal
 from broker.store import access, rosters
 from broker.store.access import Redeemed
 from broker.store.rosters import Filed
@@ -42,7 +42,7 @@ async def admit(hub: Hub, hello: Hello, ask: Callable[[], Awaitable[RosterUpload
     """The roster that has the device as a member, and whether it had to upload its own."""
     device = device_id(hello.signing_key)
     filed = await rosters.load(hub.store, hello.account)
-    uploaded = not (filed.roster and holds(filed.roster, hello.head))
+    uploaded = not (filed.roster and filed.roster.holds(hello.head))
     if uploaded:
         filed = await _reconcile(hub, hello.account, device, await ask())
     assert filed.roster

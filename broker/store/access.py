@@ -11,7 +11,8 @@ from broker.protocol.entries import Entry, decode_entries
 from broker.protocol.frames import Problem
 from broker.protocol.labels import Label
 from broker.protocol.limits import INVITE_S, MAX_OPEN_INVITES
-from broker.store import keys
+from broker.stamps import proof_of_removal
+from broker.store import keys, rosters
 from broker.store.keys import AccountKeys
 from broker.store.node import WHEN_FULL, Script
 from broker.store.store import Store
@@ -48,12 +49,12 @@ redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2])
 return 1
 """)
 
-# Sets fields for a device that is still a member: a revocation must leave nothing of it behind.
+# Sets or clears the field of a device that is still a member: a revocation must leave nothing of it behind.
 _SET_AS_MEMBER = Script(
     """
 if redis.call('HEXISTS', KEYS[1], ARGV[1]) == 0 then return 0 end
-for i = 2, #ARGV, 2 do redis.call('HSET', KEYS[2], ARGV[i], ARGV[i + 1]) end
-return 1
+if ARGV[2] == '' then return redis.call('HDEL', KEYS[2], ARGV[1]) end
+return redis.call('HSET', KEYS[2], ARGV[1], ARGV[2])
 """,
     flag=WHEN_FULL,
 )
@@ -89,21 +90,20 @@ async def inviter_channel(store: Store, rendezvous: bytes) -> str | None:
 
 
 async def set_admin_token(store: Store, account: str, device: str, digest: bytes | None) -> None:
-    """The token lasts only while the device that set it is a member."""
+    """Each device has one, which lasts only while it is a member."""
     names = AccountKeys(account)
-    await store.run(
-        _SET_AS_MEMBER, [names.members, names.account], device, "token", digest or b"", "token_by", device
-    )
+    await store.run(_SET_AS_MEMBER, [names.members, names.tokens], device, digest or b"")
 
 
 async def is_admin_token(store: Store, account: str, token: str) -> bool:
-    digest = await store.call("HGET", AccountKeys(account).account, "token")
-    return hmac.compare_digest(digest or b"", Label.ADMIN_TOKEN.digest(token.encode()))
+    given = Label.ADMIN_TOKEN.digest(token.encode())
+    digests = await store.call("HVALS", AccountKeys(account).tokens)
+    return any(hmac.compare_digest(digest, given) for digest in digests)
 
 
 async def set_friends(store: Store, account: str, device: str, friends: Sequence[str]) -> None:
     names = AccountKeys(account)
-    await store.run(_SET_AS_MEMBER, [names.members, names.friends], device, device, " ".join(friends))
+    await store.run(_SET_AS_MEMBER, [names.members, names.friends], device, " ".join(friends))
 
 
 async def friends_of(store: Store, account: str) -> set[str]:
@@ -112,7 +112,15 @@ async def friends_of(store: Store, account: str) -> set[str]:
 
 
 async def roster_for_friend(store: Store, account: str, friend: str) -> list[Entry] | None:
-    if friend not in await friends_of(store, account):
+    """The friend of a device that was removed gets the log up to that entry, and no further."""
+    names = AccountKeys(account)
+    if friend in await friends_of(store, account):
+        log = await store.call("HGET", names.account, "log")
+        return decode_entries(log) if log else None
+    fields = await store.call("HGETALL", names.former_friends)
+    lists = zip(fields[::2], fields[1::2], strict=True)
+    devices = [device.decode() for device, friends in lists if friend in friends.decode().split()]
+    if not devices or not (roster := (await rosters.load(store, account)).roster):
         return None
-    log = await store.call("HGET", AccountKeys(account).account, "log")
-    return decode_entries(log) if log else None
+    # One that this roster does not list as revoked was of an earlier generation.
+    return max((proof_of_removal(roster, device, roster.generation - 1) or [] for device in devices), key=len)

@@ -51,6 +51,14 @@ class AccountKeys:
         return self._prefix + "friends"
 
     @property
+    def former_friends(self) -> str:
+        return self._prefix + "former-friends"
+
+    @property
+    def tokens(self) -> str:
+        return self._prefix + "tokens"
+
+    @property
     def usage(self) -> str:
         return self._prefix + "usage"
 

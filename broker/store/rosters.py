@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from broker import defaults
 from broker.protocol.entries import decode_entries
 from broker.protocol.roster import Roster
 from broker.protocol.wire import encode
@@ -17,10 +18,11 @@ from broker.store.store import Store
 # Longer logs take milliseconds to verify, which the event loop cannot spare.
 _INLINE_BYTES = 8 << 10
 
-# The keys after the fourth belong to devices that are no longer members.
+# The keys after the sixth belong to devices that are no longer members.
 _FILE = Script(
     """
 local account, members, presence, friends = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local former_friends, tokens = KEYS[5], KEYS[6]
 if (redis.call('HGET', account, 'revision') or '0') ~= ARGV[1] then return 0 end
 redis.call('HSET', account, 'log', ARGV[2])
 local stays = {}
@@ -32,13 +34,17 @@ for _, device in ipairs(redis.call('HKEYS', members)) do
   if not stays[device] then
     redis.call('HDEL', members, device)
     redis.call('HDEL', presence, device)
+    redis.call('HDEL', tokens, device)
+    local listed = redis.call('HGET', friends, device) or ''
     redis.call('HDEL', friends, device)
-    if redis.call('HGET', account, 'token_by') == device then
-      redis.call('HDEL', account, 'token', 'token_by')
+    if listed ~= '' then
+      redis.call('HSET', former_friends, device, listed)
+      redis.call('EXPIRE', former_friends, ARGV[6])
     end
   end
 end
-for i = 5, #KEYS do redis.call('UNLINK', KEYS[i]) end
+if ARGV[2] == '' then redis.call('UNLINK', former_friends) end
+for i = 7, #KEYS do redis.call('UNLINK', KEYS[i]) end
 redis.call('SPUBLISH', ARGV[4], ARGV[5])
 return redis.call('HINCRBY', account, 'revision', 1)
 """,
@@ -94,7 +100,14 @@ async def replace(store: Store, account: str, old: Filed, roster: Roster | None)
     revision = await store.run(
         _FILE,
         [
-            *(names.account, names.members, names.presence, names.friends),
+            *(
+                names.account,
+                names.members,
+                names.presence,
+                names.friends,
+                names.former_friends,
+                names.tokens,
+            ),
             *(key(device) for device in removed for key in (names.mailbox, names.quotas, names.invites)),
         ],
         old.revision,
@@ -102,6 +115,7 @@ async def replace(store: Store, account: str, old: Filed, roster: Roster | None)
         " ".join(members),
         names.channel,
         events.ROSTER,
+        defaults.FORMER_FRIENDS_S,
     )
     return Filed(revision, roster) if revision else None
 

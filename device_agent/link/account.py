@@ -15,13 +15,13 @@ from broker.protocol.entries import Change, Rename, Revoke, check_name
 from broker.protocol.errors import BadRoster, ProtocolError
 from broker.protocol.frames import Problem
 from broker.protocol.identity import DeviceKeys, Signer
-from broker.protocol.labels import Label
 from broker.protocol.limits import MAX_NAME_LENGTH
 from broker.protocol.origin import Endpoint
 from broker.protocol.roster import Roster, Standing
 from device_agent.concurrency import Background, Signal
 from device_agent.errors import PeerhailError
 from device_agent.link import knock
+from device_agent.link.admin_token import AdminToken
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
 from device_agent.link.problems import BrokerRefusal
@@ -62,6 +62,7 @@ class Account:
         self._clock = clock
         self._membership = membership
         self._link = link
+        self._admin_token = AdminToken(database, membership, link, background)
         self.leaving = Signal()  # the last moment at which this membership can send anything
         link.changed.listen(lambda _: link.session and background.spawn(self._finish_revoking()))
 
@@ -226,8 +227,8 @@ class Account:
         await self._database.durable()
 
     async def admin_token(self, *, revoke: bool) -> str | None:
-        """A new token takes the place of the last. Only its hash reaches the broker."""
-        token = None if revoke else f"peerhail-admin-{secrets.token_hex(24)}"
-        digest = Label.ADMIN_TOKEN.digest(token.encode()) if token else None
-        await self._link.require().request(lambda number: frames.SetAdminToken(number, digest))
-        return token
+        """A new token takes the place of this device's last."""
+        if revoke:
+            await self._admin_token.revoke()
+            return None
+        return await self._admin_token.renew()

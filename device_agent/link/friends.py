@@ -17,6 +17,7 @@ from device_agent.concurrency import Background, Signal
 from device_agent.errors import PeerhailError
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
+from device_agent.link.partings import Partings
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
@@ -37,6 +38,7 @@ class Friends:
     ) -> None:
         self._shelf = Shelf(database, "friend", Friend)
         self._rosters: dict[str, Roster] = {}
+        self._partings = Partings(database, membership, link)
         self._link = link
         self._background = background
         self.departed = Signal()  # by device
@@ -77,7 +79,7 @@ class Friends:
             raise PeerhailError(
                 "name_taken", f"A friend is already named {holder.name!r}. Pick another name."
             )
-        if len(self._shelf) >= MAX_FRIENDS:
+        if account not in self._shelf and len(self._shelf) >= MAX_FRIENDS:
             raise PeerhailError("rate_limited", f"A device has at most {MAX_FRIENDS} friends.")
 
     async def add(self, friend: Friend) -> None:
@@ -95,6 +97,17 @@ class Friends:
         self.changed.fire()
         self._background.spawn(self._declare())
 
+    def part_with(self, friend: Friend) -> None:
+        """As `remove`, when the friend does not know yet."""
+        self._partings.send(friend.account, self.member(friend), friend.friendship)
+        self.remove(friend)
+
+    def take_leave(self) -> None:
+        """With the link down nobody can be told, and the device may stay in its account after all."""
+        if self._link.session:
+            for friend in self.all():
+                self.part_with(friend)
+
     def remove_all(self) -> None:
         for friend in self.all():
             self.remove(friend)
@@ -105,7 +118,7 @@ class Friends:
         self.changed.fire()
 
     async def confirm(self, friend: Friend) -> None:
-        """Fetches the friend's roster. The broker gives it only while a live device of theirs lists us."""
+        """Fetches the friend's roster, and raises unless their device is still in it."""
         try:
             await self._link.require().request(lambda number: frames.FetchRoster(number, friend.account))
         except PeerhailError as error:
@@ -115,6 +128,11 @@ class Friends:
                 f"Cannot confirm that the device of {friend.name} is still a friend's. "
                 + (cause if error.code == Problem.FORBIDDEN else error.message),
             ) from None
+        if not self.of_device(friend.device):
+            raise PeerhailError(
+                "refused",
+                f"The device of {friend.name} was revoked or has left, so the friendship has ended.",
+            )
 
     async def _declare(self) -> None:
         """While the link is down this can wait: it is done again on each connection."""

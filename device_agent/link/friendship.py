@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from broker.protocol.codes import FriendInvite
-from broker.protocol.envelope import Lane
 from broker.protocol.origin import origin_of
 from device_agent.errors import PeerhailError
 from device_agent.link import knock
@@ -18,7 +17,6 @@ class Friendship:
     def __init__(self, membership: Membership, friends: Friends, exchange: Exchange) -> None:
         self._membership = membership
         self._friends = friends
-        self._exchange = exchange
         exchange.handle(Parting, self._parted)
 
     async def begin(self, invite: FriendInvite, name: str) -> Paired:
@@ -45,17 +43,11 @@ class Friendship:
         return Paired(name, knock.fingerprint(theirs.members[invite.inviter].keys, keys.public))
 
     def end(self, name: str) -> None:
-        friend = self._friends.require(name)
-        self._take_leave_of(friend)
-        self._friends.remove(friend)
+        self._friends.part_with(self._friends.require(name))
 
     def take_leave(self) -> None:
-        """Once this device has left its account, its friends could not learn of it."""
-        for friend in self._friends.all():
-            self._take_leave_of(friend)
-
-    def _take_leave_of(self, friend: Friend) -> None:
-        self._exchange.send(friend.device, Lane.RECEIPTS, [Parting(friend.friendship)])
+        """Once this device has left its account, it can tell its friends nothing."""
+        self._friends.take_leave()
 
     def _parted(self, device: str, parting: Parting) -> None:
         if (friend := self._friends.of_device(device)) and friend.friendship == parting.friendship:

@@ -9,7 +9,7 @@ from broker.protocol.errors import ProtocolError
 from broker.protocol.frames import Problem
 from broker.protocol.identity import DeviceKeys, PublicKeys
 from broker.protocol.labels import Label
-from broker.protocol.roster import Roster, Standing
+from broker.protocol.roster import Roster
 from broker.protocol.wire import Bytes32, Decoder, Id, Record, encode
 from device_agent.errors import PeerhailError
 from device_agent.link.problems import BrokerRefusal
@@ -77,10 +77,7 @@ async def knock(invitation: Invitation, request: Candidate | Befriend) -> Roster
         ) from None
     except ProtocolError:
         raise PeerhailError("pairing_failed", _FORGED) from None
-    passes = roster.generation == invitation.head.generation and roster.locate(invitation.head) in (
-        Standing.SAME,
-        Standing.OLDER,
-    )
+    passes = roster.holds(invitation.head)
     if roster.account != invitation.account or not passes or invitation.inviter not in roster.members:
         raise PeerhailError("pairing_failed", _FORGED)
     return roster

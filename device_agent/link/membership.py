@@ -27,6 +27,7 @@ class Papers(Struct, frozen=True):
     store: bytes | None = None  # the broker's store, as last seen
     distrusted: list[str] = []  # revoked here, but not in the roster yet
     removed: bool = False  # revoked, or left behind by a recovery
+    admin_token: bytes | None = None  # its hash
 
 
 class Membership:

@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from broker.protocol.entries import Rename, Revoke
 from broker.protocol.envelope import Lane
 from broker.protocol.frames import (
     Ack,
@@ -158,3 +159,20 @@ async def test_one_account_cannot_tell_another_from_one_that_does_not_exist(brok
 
     assert await all_it_can_learn(real) == await all_it_can_learn(people.device().found())
     assert curious.link.inbox == real.link.inbox == []
+
+
+@pytest.mark.parametrize("recovered", [False, True])
+async def test_the_friend_of_a_removed_device_gets_the_proof_and_nothing_later(broker, people, recovered):
+    a, b = await people.account(broker)
+    (friend,) = await people.account(broker, 1)
+    assert await b.link.request(SetFriends, [friend.account]) is None
+    if recovered:
+        a = people.device().found(a.recovery, generation=2)
+        await a.connect(broker.url)
+    else:
+        await a.append(Revoke(b.id))
+    proof = a.roster.entries
+    await a.append(Rename("none of the friend's business"))
+    assert await friend.link.request(FetchRoster, a.account) is None
+    assert friend.link.inbox == [RosterUpdate(proof)]
+    assert await friend.link.deposit(friend.envelope(a)) is Problem.FORBIDDEN

@@ -51,8 +51,10 @@ async def test_an_admin_token_opens_its_own_accounts_status_and_nothing_else(bro
         assert broker.get(operators, "ours").json()["error"]["code"] == "unauthorized"
     assert broker.get(f"/v1/accounts/{'a' * 26}/status").status_code == 404
 
-    await give_token(a, None)
-    assert broker.get(path, "ours").status_code == 401
+    await give_token(a, "another device's")
+    assert broker.get(path, "ours").status_code == 200
+    await give_token(b, None)
+    assert [broker.get(path, token).status_code for token in ("ours", "another device's")] == [401, 200]
     await give_token(b, "set by a device that is then stolen")
     await a.append(Revoke(b.id))
     assert broker.get(path, "set by a device that is then stolen").status_code == 401

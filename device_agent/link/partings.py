@@ -1,0 +1,52 @@
+"""Word to a former friend that the friendship has ended. No receipt can come, so it is said again."""
+
+import time
+
+from msgspec import Struct
+
+from broker.protocol.envelope import Envelope, Header, Lane
+from broker.protocol.limits import MAX_KEEP_S
+from broker.protocol.roster import Member
+from broker.protocol.wire import encode
+from device_agent.link import sealing
+from device_agent.link.calls import Parting
+from device_agent.link.link import Link
+from device_agent.link.membership import Membership
+from device_agent.store.database import Database
+from device_agent.store.shelf import Shelf
+
+# As long as a sender keeps trying a message that is overdue.
+_REPEAT_S = 30 * 86400
+
+
+class _Owed(Struct, frozen=True):
+    envelope: Envelope
+    until: float
+
+
+class Partings:
+    def __init__(self, database: Database, membership: Membership, link: Link) -> None:
+        self._shelf = Shelf(database, "parting", _Owed)
+        self._membership = membership
+        self._link = link
+        link.changed.listen(lambda _: self._repeat())
+        membership.changed.listen(lambda _: None if membership.roster else self._shelf.clear())
+
+    def send(self, account: str, device: Member, friendship: str) -> None:
+        """It is sealed now, while the friend's keys are still known."""
+        ours, keys = self._membership.require(), self._membership.keys
+        header = Header(1, ours.account, keys.id, account, device.id, ours.head, Lane.RECEIPTS, MAX_KEEP_S)
+        envelope = sealing.seal(keys, device.keys, header, encode([Parting(friendship)]))
+        self._shelf[friendship] = _Owed(envelope, time.time() + _REPEAT_S)
+        self._post(envelope)
+
+    def _repeat(self) -> None:
+        for friendship, owed in list(self._shelf.items()):
+            if owed.until < time.time():
+                del self._shelf[friendship]
+            else:
+                self._post(owed.envelope)
+
+    def _post(self, envelope: Envelope) -> None:
+        if session := self._link.session:
+            session.post(envelope, None, live=False)
