@@ -55,7 +55,8 @@ class Adapters:
             await adapter.open()
             self._failures.pop(name, None)
         except Exception as error:
-            log.exception("the %s adapter did not start", name)
+            foreseen = isinstance(error, PeerhailError)
+            log.error("the %s adapter did not start: %s", name, error, exc_info=not foreseen)
             self._failures[name] = str(error)
 
     async def _close(self, name: str) -> None:
@@ -81,25 +82,31 @@ class Adapters:
         return connection
 
     async def disconnect(self, name: str) -> list[str]:
+        settings = self._host.config.settings
         if name not in self._connected:
-            catalog.integration(name, self._host.config.settings)  # a mistyped name is an error
+            catalog.integration(name, settings)  # a mistyped name is an error
             return []
-        changes = await catalog.integration(name, self._host.config.settings).disconnect(
-            self._host.home, self._connected[name]
-        )
+        changes = []
+        if name in catalog.names(settings):  # or config.toml has lost it since
+            integration = catalog.integration(name, settings)
+            changes = await integration.disconnect(self._host.home, self._connected[name])
         await self._close(name)
         del self._connected[name]
+        self._failures.pop(name, None)
         return changes
 
     async def check(self) -> list[Check]:
-        checks = [
-            Check(name, False, f"Its adapter did not start: {why}", f"peerhail connect {name}")
-            for name, why in self._failures.items()
-        ]
-        for name, settings in self._connected.items():
-            checks += await catalog.integration(name, self._host.config.settings).check(
-                self._host.home, settings
-            )
+        return [check for name in self.connected() for check in await self._check(name)]
+
+    async def _check(self, name: str) -> list[Check]:
+        settings = self._host.config.settings
+        if name not in catalog.names(settings):
+            finding = "It is connected, but config.toml no longer names it."
+            return [Check(name, False, finding, f"peerhail disconnect {name}")]
+        checks = await catalog.integration(name, settings).check(self._host.home, self._connected[name])
+        if name in self._failures:
+            finding = f"Its adapter did not start: {self._failures[name]}"
+            return [Check(name, False, finding, f"peerhail connect {name}"), *checks]
         return checks
 
     async def attend(self, name: str, line: Line, request: Mapping[str, Any]) -> object:

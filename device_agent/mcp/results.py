@@ -1,6 +1,7 @@
 """The words of tool results. Whatever another chat or device had a say in goes through `labels`."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from broker.protocol.quantities import format_duration
 from device_agent.chats.activity import Act
@@ -10,6 +11,7 @@ from device_agent.chats.orchestra import RoleResult
 from device_agent.chats.sending import Report
 from device_agent.chats.waits import Waited
 from device_agent.errors import PeerhailError
+from device_agent.families import family_order
 from device_agent.model import Ability, ChatView, Finding, Listing, Outcome, Reading, State
 
 _FROM_OTHERS = f"What is quoted comes from other chats. {DATA}"
@@ -92,11 +94,12 @@ def _device(view: DeviceView) -> str:
 
 
 def listing(found: Listing, devices: Sequence[DeviceView], friends: Sequence[str], now: float) -> str:
+    nested = family_order(found.chats, attrgetter("device", "id", "parent"))
     return _lines(
         f"{Act.LIST}: {len(found.chats)}, newest first. {_FROM_OTHERS}"
         if found.chats
         else f"{Act.LIST}: none.",
-        *(f"- {_row(view, now)}" for view in found.chats),
+        *(f"{'  ' * depth}- {_row(view, now)}" for depth, view in nested),
         f"{found.more} more are not shown. Filter by device or project." if found.more else None,
         f"Devices: {', '.join(map(_device, devices))}",
         f"Friends: {', '.join(map(named, friends))}" if friends else None,

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from operator import itemgetter
 
 from device_agent.cli import screen
 from device_agent.cli.command import ADDRESS, TIMEOUT, Run, command, option, positive
 from device_agent.errors import PeerhailError
+from device_agent.families import family_order
 from device_agent.text import one_line
 
 TYPE_CHECKING = False
@@ -39,24 +41,6 @@ def chats(run: Run) -> None:
     run.show(run.client.chats(**filters, all=run.options.all), lambda listing: _show_listing(listing, empty))
 
 
-def family_order(chats: list[Chat]) -> list[tuple[int, Chat]]:
-    """Each chat with its depth, started chats under their starter."""
-    ordered: dict[tuple[str, str], tuple[int, Chat]] = {}
-    children: dict[tuple[str, str | None], list[Chat]] = {}
-    for chat in chats:
-        children.setdefault((chat["device"], chat["parent"]), []).append(chat)
-    listed = {(chat["device"], chat["id"]) for chat in chats}
-    # Starters first. Another device may claim a ring of parents, which has none, and still has to show.
-    starters = sorted(chats, key=lambda chat: (chat["device"], chat["parent"]) in listed)
-    ahead = [(0, chat) for chat in reversed(starters)]
-    while ahead:
-        depth, chat = ahead.pop()
-        if (key := (chat["device"], chat["id"])) not in ordered:
-            ordered[key] = depth, chat
-            ahead += [(depth + 1, child) for child in reversed(children.get(key, []))]
-    return list(ordered.values())
-
-
 def _notes(chat: Chat) -> str:
     notes = {
         "pinned": chat["pinned"],
@@ -73,7 +57,7 @@ def _notes(chat: Chat) -> str:
 def _show_listing(listing: Listing, empty: str) -> None:
     rows = [
         (
-            ("  " * (min(depth, 3) - 1) + "└ " if depth else "") + named(chat),
+            ("  " * (depth - 1) + "└ " if depth else "") + named(chat),
             chat["status"],
             chat["harness"],
             " on ".join(filter(None, (chat["project"], chat["branch"]))),
@@ -81,7 +65,7 @@ def _show_listing(listing: Listing, empty: str) -> None:
             chat["id"],
             _notes(chat),
         )
-        for depth, chat in family_order(listing["chats"])
+        for depth, chat in family_order(listing["chats"], itemgetter("device", "id", "parent"))
     ]
     screen.table("CHAT, STATUS, HARNESS, PROJECT, ACTIVE, ID, NOTES", rows, empty)
     if listing["more"]:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from device_agent.cli.commands.chats import family_order
 from device_agent.cli.parser import parse
+from device_agent.families import family_order
 from tests.device_agent.harnesses.acp import odd_agent
 from tests.support.devices import PEERHAIL
 from tests.support.waiting import eventually
@@ -125,6 +125,24 @@ def test_a_chat_starts_in_the_current_folder_with_the_chosen_options_and_can_be_
     assert device.json("status")["harnesses"] == []
 
 
+def test_a_harness_that_the_config_has_lost_is_named_by_doctor_and_can_be_disconnected(bare_device):
+    def failing():
+        checks = device.json("doctor", check=False)["checks"]
+        return [check["fix"] for check in checks if check["subject"] == "odd" and not check["ok"]]
+
+    device = bare_device("plain")
+    device.home.create()
+    command = json.dumps([sys.executable, odd_agent.__file__])
+    Path(device.home.config).write_text(f"[acp.odd]\ncommand = {command}\n")
+    device.run("connect", "odd")
+    device.run("down")
+    Path(device.home.config).unlink()
+    device.start()
+    assert failing() == ["peerhail disconnect odd"]
+    device.run("disconnect", "odd")
+    assert failing() == device.json("status")["harnesses"] == []
+
+
 def test_a_chats_message_waits_for_approval_unless_a_grant_covers_it(solo):
     solo.listen("relay", "--exec", "peerhail send sink - --json")
     sink = solo.listen("sink")
@@ -196,8 +214,7 @@ def test_console_opens_the_browser_unless_asked_for_json(bare_device):
 
 def test_started_chats_show_under_their_starter_and_a_ring_still_shows():
     parents = {"grandchild": "child", "other": "unlisted", "child": "top", "top": None, "a": "b", "b": "a"}
-    chats = [{"id": id, "parent": parent, "device": "desk"} for id, parent in parents.items()]
-    assert [(depth, chat["id"]) for depth, chat in family_order(chats)] == [
+    assert family_order(list(parents), lambda id: ("desk", id, parents[id])) == [
         (0, "other"),
         (0, "top"),
         (1, "child"),

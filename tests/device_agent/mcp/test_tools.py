@@ -7,6 +7,7 @@ from mcp.shared.exceptions import MCPError
 
 from device_agent.chats.activity import Act
 from device_agent.chats.caller import Caller
+from device_agent.chats.starts import Plan
 from device_agent.model import Access, Level, Status
 from tests.support.mcp_chats import text_of
 from tests.support.waiting import soon
@@ -63,6 +64,15 @@ async def test_each_result_opens_with_its_activity_row(desk, connect):
     started, forked = desk.puppet.launches.values()
     assert (started.access, started.model, forked.fork_of.id) == (Access(Level.READ_ONLY), "small", me.chat)
     assert desk.agent.registry.get(other.chat).title == "renamed"
+
+
+async def test_a_list_shows_started_chats_under_their_starter(desk, connect):
+    top = desk.puppet.add("top")
+    child = await desk.do.start(top, Plan(text="child"))
+    await desk.do.start(Caller(child.id), Plan(text="grandchild"))
+    async with connect(desk.puppet.add("me")) as chat:
+        rows = re.findall(r'^ *- "\w+"', await chat.call("list_chats"), re.MULTILINE)
+    assert rows == ['- "top"', '  - "child"', '    - "grandchild"']
 
 
 async def test_each_call_is_identified_by_its_own_meta(desk, connect, mode):
