@@ -27,15 +27,14 @@ class Mention(Struct, frozen=True):
     name: str
     description: str
     text: str
-    chat: str | None = None
 
 
-def _mention(kind: str, name: str, key: str, description: str, text: str, chat: str | None = None) -> Mention:
+def _mention(kind: str, name: str, key: str, description: str, text: str) -> Mention:
     """Menus filter on the URI, so it holds the name. Its end stays the same through a rename."""
     letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
     slug = "-".join(re.findall("[a-z0-9]+", letters))[:_SLUG_LENGTH].rstrip("-") or kind
     mark = hashlib.sha256(f"{kind} {key}".encode()).hexdigest()[:8]
-    return Mention(f"peerhail://{kind}/{slug}/{mark}", defused(one_line(name)), description, text, chat)
+    return Mention(f"peerhail://{kind}/{slug}/{mark}", defused(one_line(name)), description, text)
 
 
 def _chat(chat: ChatView) -> Mention:
@@ -44,7 +43,7 @@ def _chat(chat: ChatView) -> Mention:
         "Give that to read_chat, send_message or wait_for_chats."
     )
     description = f"Chat {named(chat.title)} on {named(chat.device)}"
-    return _mention("chat", chat.title, chat.id, description, text, chat.id)
+    return _mention("chat", chat.title, chat.address, description, text)
 
 
 def _device(id: str, name: str) -> Mention:

@@ -47,6 +47,16 @@ async def test_other_devices_their_chats_and_friends_are_in_it(
         assert "(local_only)" in await chat.refused("start_chat", text="go", device="laptop")
 
 
+async def test_chats_with_one_id_on_two_devices_are_told_apart(desk, laptop, connect):
+    desk.puppet.add("here", id="copied")
+    laptop.puppet.add("there", id="copied")
+    await soon(lambda: desk.agent.remembered.all(laptop.id))
+    async with connect(desk.puppet.add("me")) as chat:
+        shown = await menu(chat)
+        assert '"copied@desk"' in await read(chat, shown["here"])
+        assert '"copied@laptop"' in await read(chat, shown["there"])
+
+
 async def test_a_picked_chat_is_found_after_a_rename_but_not_once_it_is_private(desk, connect):
     other = desk.puppet.add("before")
     async with connect(desk.puppet.add("me")) as chat:
