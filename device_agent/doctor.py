@@ -56,7 +56,8 @@ async def _link(agent: Agent) -> Check:
         if agent.membership.papers.hosted
         else "Check that the broker runs and can be reached. If it has moved: peerhail move"
     )
-    return Check("link", False, f"{agent.link.error}" + (f" It was dialled{route}." if route else ""), fix)
+    cause = agent.link.error or f"It is not connected to {broker.url} yet."
+    return Check("link", False, cause + (f" It was dialled{route}." if route else ""), fix)
 
 
 async def _peer(agent: Agent, peer: Member) -> Check:

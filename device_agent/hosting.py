@@ -164,14 +164,19 @@ class Hosting:
                 self._log.write_bytes(self._log.read_bytes()[-_LOG_BYTES // 2 :].partition(b"\n")[2])
 
     async def signup(self) -> SignupCode:
-        done = await asyncio.to_thread(
-            subprocess.run,
-            self._command("signup"),
-            capture_output=True,
-            text=True,
-            cwd=self._home.path,
-            timeout=_START_S,
-        )
+        try:
+            done = await asyncio.to_thread(
+                subprocess.run,
+                self._command("signup"),
+                capture_output=True,
+                text=True,
+                cwd=self._home.path,
+                timeout=_START_S,
+            )
+        except subprocess.TimeoutExpired:
+            raise PeerhailError(
+                "broker_failed", f"The broker gave no sign-up code within {_START_S} s. See {self._log}."
+            ) from None
         if done.returncode:
             raise PeerhailError("broker_failed", f"The broker gave no sign-up code. {done.stderr.strip()}")
         return parse_code(done.stdout, SignupCode)

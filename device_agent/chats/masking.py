@@ -23,6 +23,7 @@ _SECRETS = re.compile(
             r"eyJ(?<![\w-]eyJ)[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",  # JSON web tokens
             r"(?P<bearer>Bearer )[\w.~+/=-]{20,}",
             r"(?P<url>://[^\s:/@]{0,100}:)[^\s/@]{1,200}(?=@)",  # a password in a URL
+            r"(?P<aws>aws_secret_access_key ?= ?)[\w/+]{40}",  # as in ~/.aws/credentials
             r"(?P<name>(?:API_KEY|ACCESS_KEY|SECRET_KEY|SECRET|TOKEN|PASSWORD)=[\"']?)[^\s\"'$<]{12,}",
         )
     )

@@ -1,12 +1,14 @@
 """Answers other devices' questions, with the same reads that serve this device."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
 from device_agent.chats import limits
 from device_agent.chats.activity import Act, Activity, Step
-from device_agent.chats.local import LocalChats
+from device_agent.chats.local import LocalChats, check_in_use
 from device_agent.chats.reception import Reception
 from device_agent.chats.registry import Registry, Viewer
 from device_agent.chats.remembered import Remembered
@@ -44,21 +46,22 @@ class Remote:
             case Announce() as news:
                 self._remembered.take(device, news)
                 return None
-        self._check_config()
-        match ask.question:
             case FindChat(name):
+                self._check_config()
                 return Answer(ask.id, listing=self._local.find(name, viewer))
             case ListChats() as wanted:
-                with self._activity.recording(self._step(Act.LIST, device, ask)):
+                with self._recording(Act.LIST, device, ask):
                     page = replace(wanted, count=min(wanted.count, limits.LIST_LENGTH))
                     return Answer(ask.id, listing=await self._local.listing(viewer, page))
             case ReadChat(chat, turns):
-                with self._activity.recording(self._step(Act.READ, device, ask, chat)):
+                with self._recording(Act.READ, device, ask, chat):
                     return Answer(ask.id, reading=await self._local.read(chat, viewer, turns))
             case WaitForChat() as wait:
-                if not wait.again:
-                    with self._activity.recording(self._step(Act.WAIT, device, ask, wait.chat)):
-                        self._registry.require(wait.chat, viewer)
+                if wait.again:
+                    self._check_config()
+                else:
+                    with self._recording(Act.WAIT, device, ask, wait.chat):
+                        check_in_use(self._registry.require(wait.chat, viewer))
                 return Answer(ask.id, finding=await self._lease(device, viewer, wait))
 
     def _check_config(self) -> None:
@@ -76,10 +79,13 @@ class Remote:
         except TimeoutError:
             return Finding(self._local.view(self._registry.require(wait.chat, viewer)), Outcome.PENDING)
 
-    def _step(self, act: Act, device: str, ask: Ask, id: str | None = None) -> Step:
+    @contextmanager
+    def _recording(self, act: Act, device: str, ask: Ask, id: str | None = None) -> Iterator[None]:
         chat = self._registry.get(id) if id else None
         actor = f"{'person' if ask.asker is None else ask.asker}@{self._reception.device_name(device)}"
-        return Step(act, actor, target=chat.title if chat else id, target_chat=id)
+        with self._activity.recording(Step(act, actor, target=chat.title if chat else id, target_chat=id)):
+            self._check_config()
+            yield
 
     def turned_away(self, device: str) -> None:
         detail = "Another device may only read and message."

@@ -153,6 +153,16 @@ async def test_calls_from_another_device_are_in_the_log(desk, laptop):
     ]
 
 
+async def test_so_are_those_that_are_refused(desk, laptop):
+    laptop.puppet.add("old", archived=True)
+    with refused("archived"):
+        await desk.do.wait(PERSON, ["old@laptop"])
+    laptop.configure("broken")
+    with refused("bad_config"):
+        await desk.do.list_chats(PERSON, device="laptop")
+    assert [row.refusal for row in laptop.agent.activity.latest(9)] == ["archived", "bad_config"]
+
+
 async def test_the_largest_read_crosses_to_another_device(desk, laptop):
     you = laptop.puppet.add("you")
     for _ in range(25):

@@ -60,6 +60,7 @@ def test_ordinary_code_is_left_as_it_is():
         ("", "xoxb-" + "1" * 12),
         ("", "eyJ" + "a" * 10 + ".eyJ" + "b" * 10 + "." + "c" * 10),
         ("Authorization: Bearer ", "a" * 30),
+        ("aws_secret_access_key = ", "aB3/" * 10),
         ("export DB_PASSWORD=", "correct-horse-battery"),
         ("", "-----BEGIN OPENSSH PRIVATE KEY-----\nabc\n-----END OPENSSH PRIVATE KEY-----"),
         ("", SignupCode(Endpoint("http://127.0.0.1:1"), b"s" * 32).text()),
