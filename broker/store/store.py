@@ -16,7 +16,7 @@ from redis.crc import key_slot
 from redis.exceptions import RedisError
 
 from broker import defaults
-from broker.errors import BrokerError, StoreError, Unavailable
+from broker.errors import BrokerError, StoreError, StoreFull, Unavailable
 from broker.store import keys
 from broker.store.node import Argument, Listener, Node, Reply, Script, promise
 from broker.store.topology import Shard, Topology
@@ -118,7 +118,8 @@ class Store:
                 self._route(shards)
         await self.in_time(self.check_not_wiped())
         for node in self._nodes.values():
-            await self.in_time(node.ping_subscriptions())
+            with suppress(StoreFull):  # A Redis that cannot write its disk refuses even a ping.
+                await self.in_time(node.ping_subscriptions())
 
     async def in_time(self, work: Awaitable[T]) -> T:
         """Loses the store if `work` takes too long.

@@ -187,7 +187,12 @@ async def test_at_maxmemory_mail_bounces_and_all_that_was_confirmed_is_delivered
         assert await a.link.deposit(a.envelope(b)) is None
 
 
-async def test_a_redis_that_cannot_write_its_disk_refuses_mail_and_keeps_what_it_has(
+def pulses(redis):
+    """A replica asks for the epoch with each pulse."""
+    return redis.client.info("commandstats")["cmdstat_get"]["calls"]
+
+
+async def test_a_redis_that_cannot_write_its_disk_refuses_mail_says_why_and_keeps_what_it_has(
     tmp_path, start_broker, people
 ):
     """Promise 1."""
@@ -198,8 +203,36 @@ async def test_a_redis_that_cannot_write_its_disk_refuses_mail_and_keeps_what_it
         shutil.rmtree(redis.folder)
         redis.client.bgsave()
         await soon(lambda: redis.client.info()["rdb_last_bgsave_status"] == "err")
+        before = pulses(redis)
+        await soon(lambda: pulses(redis) >= before + 2)
         assert await a.link.deposit(a.envelope(b)) is Problem.STORE_FULL
         assert await b.dial(broker.url) == Refused(Problem.STORE_FULL)
+        assert "out of memory or disk" in broker.get("/v1/status").json()["error"]["message"]
+        assert "cannot write to its disk" in broker.run("doctor").stdout
         redis.client.config_set("save", "")
         await b.connect(broker.url)
-        assert await b.link.collect(1) == [b"kept"]
+        assert await a.link.deposit(a.envelope(b, b"later")) is None
+        assert await b.link.collect(2) == [b"kept", b"later"]
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="limits the file size of a running process")
+async def test_a_redis_that_dies_in_the_middle_of_a_write_loses_no_mail_that_was_confirmed(
+    redis_server, start_broker, people
+):
+    """Promise 1. With `appendfsync always`, that is what a full disk does to it."""
+    broker = start_broker(redis_url=redis_server.url)
+    a, b = await people.account(broker)
+    b.link.drop()
+    process = psutil.Process(redis_server.process.pid)
+    process.rlimit(psutil.RLIMIT_CORE, (0, 0))
+    process.rlimit(psutil.RLIMIT_FSIZE, (MIB, MIB))
+    stored = []
+    while not (problem := await a.link.deposit(a.envelope(b, body := b"%06d" % len(stored) * 10_000))):
+        stored.append(body)
+    assert problem is Problem.UNAVAILABLE and stored
+    assert await b.dial(broker.url) == Refused(Problem.UNAVAILABLE)
+    redis_server.kill()
+    redis_server.start()
+    await soon(lambda: broker.get("/readyz").is_success)
+    await b.connect(broker.url)
+    assert await b.link.collect(len(stored)) == stored
