@@ -87,6 +87,10 @@ OPEN_REQUEST_BURST = 200
 LONGEST_PACE_S = 5.0
 PACED_ADDRESSES = 4096
 
+# The operator's status reads each account's roster and mailboxes, on the loop that relays.
+ACCOUNTS_A_PAGE = 50
+MAX_ACCOUNTS_A_PAGE = 500
+
 # An inviter answers without asking anyone.
 KNOCK_S = 10.0
 

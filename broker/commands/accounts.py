@@ -12,7 +12,7 @@ from broker.protocol.frames import Presence
 from broker.settings import Settings
 from broker.store import rosters
 from broker.store.store import Store
-from broker.web.status import all_accounts
+from broker.web import status
 
 
 def run(settings: Settings, arguments: Namespace) -> int:
@@ -24,7 +24,7 @@ def run(settings: Settings, arguments: Namespace) -> int:
 
 
 def _list(settings: Settings, arguments: Namespace) -> None:
-    accounts = with_store(settings, partial(all_accounts, settings=settings))
+    accounts, _ = with_store(settings, partial(status.accounts, settings=settings))
     if arguments.json:
         print(json.dumps({"accounts": [account.model_dump(mode="json") for account in accounts]}))
     elif not accounts:

@@ -4,13 +4,15 @@ import hmac
 import re
 from typing import Annotated, Any
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from broker.errors import StoreError, Unavailable
+from broker import defaults
+from broker.errors import StoreError, StoreFull, Unavailable
 from broker.protocol.version import __version__
 from broker.relay.replica import Replica
 from broker.store import access
@@ -24,8 +26,10 @@ _ERRORS = {
     401: ("unauthorized", "The token is missing, or is not good for this."),
     404: ("not_found", "There is no such thing here."),
     405: ("method_not_allowed", "This path does not take that method."),
+    422: ("bad_request", "A parameter is not valid."),
     503: ("unavailable", "Redis cannot be used, or this replica is stopping."),
 }
+_FULL = "Redis is out of memory or disk. `peerhail-broker doctor` says which."
 
 
 def _documented(*codes: int) -> dict[int | str, dict[str, Any]]:
@@ -72,7 +76,13 @@ def create_app(replica: Replica, operator_token: str | None) -> FastAPI:
     @app.exception_handler(StoreError)
     async def store_error(_: Request, error: StoreError) -> Response:
         # The error's own text names servers, and these routes are open to anyone.
-        return _failure(503, error.problem.value, _ERRORS[503][1], {"Retry-After": "1"})
+        message = _FULL if isinstance(error, StoreFull) else _ERRORS[503][1]
+        return _failure(503, error.problem.value, message, {"Retry-After": "1"})
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return _failure(422, _ERRORS[422][0], f"{first['loc'][-1]}: {first['msg']}.", {})
 
     @app.get("/healthz")
     async def healthz() -> models.Health:
@@ -102,12 +112,16 @@ def create_app(replica: Replica, operator_token: str | None) -> FastAPI:
             raise HTTPException(404)
         return found
 
-    @app.get("/v1/status", dependencies=[Depends(operator_only)], responses=_documented(401, 503))
-    async def broker_status() -> models.BrokerStatus:
-        """For the operator: every account, the replicas, Redis and the worker."""
+    @app.get("/v1/status", dependencies=[Depends(operator_only)], responses=_documented(401, 422, 503))
+    async def broker_status(
+        after: Annotated[str, Query(description="The `next` of the page before.")] = "",
+        find: Annotated[str, Query(description="Part of an account's id, or of a device's id or name.")] = "",
+        limit: Annotated[int, Query(ge=1, le=defaults.MAX_ACCOUNTS_A_PAGE)] = defaults.ACCOUNTS_A_PAGE,
+    ) -> models.BrokerStatus:
+        """For the operator: a page of accounts, the replicas, Redis and the worker."""
         hub = await replica.hub()
         await replica.report(hub)
-        return await status.broker_status(hub.store, replica.settings)
+        return await status.broker_status(hub.store, replica.settings, after, find, limit)
 
     @app.get(
         "/metrics",

@@ -89,7 +89,8 @@ class WorkerStatus(BaseModel):
 class BrokerStatus(BaseModel):
     time: datetime
     broker_version: str
-    accounts: list[AccountStatus]
+    accounts: list[AccountStatus] = Field(description="One page, in the order of their ids.")
+    next: str | None = Field(description="Give it as `after` for the next page. Null on the last.")
     replicas: list[ReplicaStatus]
     redis: RedisStatus
     worker: WorkerStatus

@@ -1,16 +1,19 @@
 """Gathers the status of an account, or of the whole broker, from Redis."""
 
 import asyncio
+import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime
+from itertools import chain
 from typing import Literal, cast
 
 from broker.errors import BrokerError, StoreError
 from broker.jobs.catalog import last_done
 from broker.protocol.frames import Presence
-from broker.protocol.roster import Member
+from broker.protocol.names import fold
+from broker.protocol.roster import Member, Roster
 from broker.protocol.version import __version__
 from broker.settings import Settings
 from broker.store import replicas, rosters, upkeep
@@ -32,8 +35,11 @@ def _at(timestamp: float) -> datetime:
 
 async def account_status(store: Store, settings: Settings, account: str) -> models.AccountStatus | None:
     roster = (await rosters.load(store, account)).roster
-    if roster is None:
-        return None
+    return await _account(store, settings, roster) if roster else None
+
+
+async def _account(store: Store, settings: Settings, roster: Roster) -> models.AccountStatus:
+    account = roster.account
     book = PresenceBook(store, account, silence_s=settings.silence, grace_s=settings.reconnect_grace)
     sightings = {sighting.device: sighting for sighting in await book.look()}
     devices = [
@@ -66,13 +72,26 @@ def _device(member: Member, sighting: Sighting | None, depth: Depth) -> models.D
     )
 
 
-async def all_accounts(store: Store, settings: Settings) -> list[models.AccountStatus]:
-    accounts = await rosters.accounts(store)
-    found: list[models.AccountStatus] = []
-    for at in range(0, len(accounts), _ACCOUNTS_AT_ONCE):
-        some = accounts[at : at + _ACCOUNTS_AT_ONCE]
-        found += filter(None, await asyncio.gather(*(account_status(store, settings, each) for each in some)))
-    return found
+async def accounts(
+    store: Store, settings: Settings, *, after: str = "", find: str = "", limit: float = math.inf
+) -> tuple[list[models.AccountStatus], str | None]:
+    """Those that match, in the order of their ids, and where the next page starts if there is one."""
+    ids = [account for account in await rosters.accounts(store) if account > after]
+    wanted = fold(find)
+    page: list[models.AccountStatus] = []
+    for at in range(0, len(ids), _ACCOUNTS_AT_ONCE):
+        some = await asyncio.gather(*(rosters.load(store, each) for each in ids[at : at + _ACCOUNTS_AT_ONCE]))
+        matches = [roster for _, roster in some if roster and _matches(roster, wanted)]
+        room = int(min(len(matches), limit - len(page)))
+        page += await asyncio.gather(*(_account(store, settings, roster) for roster in matches[:room]))
+        if room < len(matches):
+            return page, page[-1].account
+    return page, None
+
+
+def _matches(roster: Roster, wanted: str) -> bool:
+    names = (fold(member.name) for member in roster.members.values())
+    return any(wanted in text for text in chain([roster.account], roster.members, names))
 
 
 async def replica_status(store: Store) -> list[models.ReplicaStatus]:
@@ -153,11 +172,15 @@ def _queue_health(settings: Settings) -> tuple[int, int, int]:
     return health(settings)
 
 
-async def broker_status(store: Store, settings: Settings) -> models.BrokerStatus:
+async def broker_status(
+    store: Store, settings: Settings, after: str, find: str, limit: int
+) -> models.BrokerStatus:
+    page, next_after = await accounts(store, settings, after=after, find=find, limit=limit)
     return models.BrokerStatus(
         time=_at(time.time()),
         broker_version=__version__,
-        accounts=await all_accounts(store, settings),
+        accounts=page,
+        next=next_after,
         replicas=await replica_status(store),
         redis=await redis_status(store, settings),
         worker=await worker_status(store, settings),

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from contextlib import contextmanager
+from urllib.parse import urlencode
 
 import pytest
 from rq import Callback, Queue
@@ -78,6 +79,26 @@ async def test_status_shows_presence_queues_and_usage_and_no_content(broker, peo
     assert response.json()["usage"]["envelopes"] == 1
     assert response.headers["cache-control"] == "no-store"
     assert "sealed body" not in response.text + broker.log.read_text()
+
+
+async def test_the_operators_status_comes_in_pages_that_hold_each_account_once(
+    redis_server, start_broker, people
+):
+    broker = start_broker(redis_url=redis_server.url)
+    deleted, *living = sorted([(await people.account(broker, 1))[0].account for _ in range(21)])
+    assert broker.run("accounts", "delete", deleted, "--yes").returncode == 0
+
+    def page(**query):
+        return broker.get(f"/v1/status?{urlencode(query)}").json()
+
+    for limit, sizes in ((10, [10, 10]), (15, [15, 5]), (20, [20])):
+        pages = [page(limit=limit)]
+        while after := pages[-1]["next"]:
+            pages.append(page(limit=limit, after=after))
+        assert [len(each["accounts"]) for each in pages] == sizes
+        assert [account["account"] for each in pages for account in each["accounts"]] == living
+    assert [account["account"] for account in page(find=living[-1][2:].upper())["accounts"]] == living[-1:]
+    assert page(limit=0)["error"]["message"].startswith("limit: ")
 
 
 async def test_metrics_count_relaying_and_name_nobody(broker, people):

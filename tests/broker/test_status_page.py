@@ -1,13 +1,16 @@
 """The status page in Chromium, against a real broker and real devices."""
 
+import asyncio
 import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.brokers import OPERATOR_TOKEN, Broker
+from broker.defaults import ACCOUNTS_A_PAGE
+from tests.support.brokers import OPERATOR_TOKEN, Broker, RawDevice
 from tests.support.browser import browser, new_page  # noqa: F401
 from tests.support.devices import Device
 from tests.support.waiting import eventually
@@ -118,7 +121,34 @@ def test_the_operator_sees_every_account_the_replicas_redis_and_the_worker(broke
     expect(tile(page, "Replicas").locator("tbody tr")).to_have_count(1)
     page.get_by_role("searchbox").fill("LAPT")
     expect(page.get_by_role("region", name="Account")).to_have_count(1)
-    expect(page.locator("footer")).to_contain_text("1 of 2 accounts")
+    expect(page.locator("footer")).to_contain_text("1 account shown")
+
+
+def test_the_operator_turns_pages_and_finds_a_device_on_any_of_them(start_broker, redis_server, new_page):
+    broker = start_broker(redis_url=redis_server.url)
+    devices = [RawDevice(f"device {number}.").found() for number in range(ACCOUNTS_A_PAGE + 2)]
+
+    async def sign_up():
+        for device in devices:
+            await device.connect(broker.url, await broker.signup_secret())
+            await device.close()
+
+    with ThreadPoolExecutor() as thread:  # Playwright has this thread's event loop.
+        thread.submit(asyncio.run, sign_up()).result()
+    page = new_page(f"{broker.url}/status")
+    sign_in(page, OPERATOR_TOKEN)
+    cards = page.get_by_role("region", name="Account")
+    expect(cards).to_have_count(ACCOUNTS_A_PAGE)
+    expect(page.get_by_text("cover only the accounts shown")).to_be_visible()
+    page.get_by_role("button", name="Next").click()
+    expect(cards).to_have_count(2)
+    expect(page.get_by_role("button", name="Next")).to_be_disabled()
+    page.get_by_role("button", name="Previous").click()
+    expect(cards).to_have_count(ACCOUNTS_A_PAGE)
+    last = max(devices, key=lambda device: device.account)
+    page.get_by_role("searchbox").press_sequentially(last.name.upper())
+    expect(cards).to_have_count(1)
+    expect(cards).to_contain_text(last.account)
 
 
 def test_the_operator_is_told_what_is_wrong(start_broker, redis_server, new_page):

@@ -4,7 +4,7 @@ import { prose, update } from "./dom.js";
 import * as views from "./views.js";
 import { duration } from "./words.js";
 
-// The operator's status reads every account.
+// The operator's status reads a page of accounts.
 const ACCOUNT_EVERY_MS = 2000;
 const OPERATOR_EVERY_MS = 5000;
 // With no answer for this long, what is shown counts as stale, even though no request has failed yet.
@@ -21,7 +21,8 @@ function signIn({ token, account }) {
   signOut();
   // The tab's own storage: it outlasts a reload, and ends with the tab.
   sessionStorage.setItem(KEY, JSON.stringify({ token, account }));
-  watch = { token, account, status: null, heardAt: 0, trouble: null, asking: false, timer: null };
+  // `trail` holds where each page up to the wanted one starts.
+  watch = { token, account, trail: [], status: null, heardAt: 0, trouble: null, asking: false, timer: null };
   $("sign-in").reset();
   drawFrame();
   refresh(watch);
@@ -45,17 +46,28 @@ function refuse(account) {
   $("account").value = account;
 }
 
+function pathOf({ account, trail }) {
+  if (account) return `/v1/accounts/${encodeURIComponent(account)}/status`;
+  return `/v1/status?${new URLSearchParams({ after: trail.at(-1) ?? "", find: $("filter").value.trim() })}`;
+}
+
+function turnTo(trail) {
+  watch.trail = trail;
+  $("previous").disabled = $("next").disabled = true;
+  refresh(watch);
+}
+
 async function refresh(mine) {
   clearTimeout(mine.timer);
   if (mine.asking) return;
   mine.asking = true;
-  const path = mine.account ? `/v1/accounts/${encodeURIComponent(mine.account)}/status` : "/v1/status";
+  const path = pathOf(mine);
   let answer;
   try {
     const headers = { Authorization: `Bearer ${mine.token}` };
     answer = await fetch(path, { headers, signal: AbortSignal.timeout(PATIENCE_MS) });
     if (answer.ok) Object.assign(mine, { status: await answer.json(), heardAt: Date.now(), trouble: null });
-    else mine.trouble = `The broker is unavailable (HTTP ${answer.status}).`;
+    else mine.trouble = await troubleIn(answer);
   } catch {
     mine.trouble = "The broker cannot be reached.";
   }
@@ -63,16 +75,29 @@ async function refresh(mine) {
   if (watch !== mine) return;
   if (answer?.status === 401) return refuse(mine.account);
   if (answer?.status === 404) return signOut("This broker has no such account.");
+  if (path !== pathOf(mine)) return refresh(mine);
   const every = mine.account ? ACCOUNT_EVERY_MS : OPERATOR_EVERY_MS;
   mine.timer = setTimeout(() => document.hidden || refresh(mine), every);
   drawStatus();
   drawFrame();
 }
 
+// A proxy in front answers in words of its own.
+async function troubleIn(answer) {
+  const failure = await answer.json().catch(() => null);
+  return failure?.error?.message ?? `The broker is unavailable (HTTP ${answer.status}).`;
+}
+
 function drawStatus() {
-  if (!watch?.status) return;
-  update($("summary"), views.summary(watch.status));
-  update($("accounts"), views.accounts(watch.status, $("filter").value));
+  const { status, trail } = watch;
+  if (!status) return;
+  const paged = Boolean(trail.length || status.next);
+  const partial = paged || Boolean($("filter").value.trim());
+  update($("summary"), views.summary(status, partial));
+  update($("accounts"), views.accounts(status, partial));
+  $("pages").hidden = !paged;
+  $("previous").disabled = !trail.length;
+  $("next").disabled = !status.next;
 }
 
 function drawFrame() {
@@ -126,7 +151,9 @@ $("sign-in").addEventListener("submit", (event) => {
   enter(fromLink(token) ?? { token, account: pasted("account").toLowerCase() });
 });
 $("sign-out").addEventListener("click", () => signOut());
-$("filter").addEventListener("input", drawStatus);
+$("filter").addEventListener("input", () => turnTo([]));
+$("previous").addEventListener("click", () => turnTo(watch.trail.slice(0, -1)));
+$("next").addEventListener("click", () => turnTo([...watch.trail, watch.status.next]));
 addEventListener("hashchange", followLink);
 document.addEventListener("visibilitychange", () => {
   drawFrame();

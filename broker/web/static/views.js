@@ -5,8 +5,6 @@ import { count, duration, number, size } from "./words.js";
 
 const DAY_MS = 86400e3;
 const USAGE_DAYS = 30;
-// More would be slow to draw, and nobody reads them all. The filter finds the rest.
-const ACCOUNTS_SHOWN = 50;
 
 const MODES = { private: "Private", single: "One server", sentinel: "Sentinel", cluster: "Cluster" };
 const TONES = { online: "good", reconnecting: "warn", offline: "idle" };
@@ -110,22 +108,23 @@ function accountCard({ account, time, devices, usage }, withUsage) {
     ["Device", "Presence", "Version", "Waiting", "Oldest"], devices.map((device) => deviceRow(device, time)));
 }
 
-export function summary(status) {
-  return [totals(status.accounts ?? [status], status.time), ...(status.accounts ? machinery(status) : [])];
+// `partial`: the broker may have accounts beyond these.
+export function summary(status, partial) {
+  return [
+    ...(partial ? [h("p", { class: "soft" }, "These totals cover only the accounts shown below.")] : []),
+    totals(status.accounts ?? [status], status.time),
+    ...(status.accounts ? machinery(status) : []),
+  ];
 }
 
-export function accounts(status, filter) {
-  const all = status.accounts ?? [status];
-  const wanted = filter.trim().toLowerCase();
-  const found = all.filter(({ account, devices }) =>
-    [account, ...devices.flatMap(({ id, name }) => [id, name])].some((text) => text.toLowerCase().includes(wanted)));
-  const shown = found.slice(0, ACCOUNTS_SHOWN);
-  const note = all.length
-    ? `${number(shown.length)} of ${count(all.length, "account")} shown`
+export function accounts(status, partial) {
+  const shown = status.accounts ?? [status];
+  const note = shown.length || partial
+    ? `${count(shown.length, "account")} shown`
     : prose("No accounts yet. `peerhail-broker signup` prints a code that creates one");
   const version = `Broker ${status.broker_version}`;
   return [
-    ...shown.map((account) => accountCard(account, all.length > 1)),
+    ...shown.map((account) => accountCard(account, Boolean(status.accounts))),
     h("footer", {}, status.accounts ? [note, ` · ${version}`].flat() : version),
   ];
 }
