@@ -78,6 +78,9 @@ class Waits:
                     )
                 asked = list(zip(targets, questions, strict=True))
                 for target, question in asked:
+                    if not question.message:  # mail outlasts an absence, and so does the wait for its reply
+                        self._watch.check_in_reach(target)
+                for target, question in asked:
                     self._bookmarks.put(caller, target, question)
                 return await self._race(caller, asked, every=every, timeout_s=timeout_s)
         finally:

@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from broker.protocol.frames import Presence
 from device_agent.chats.caller import Caller, Target
 from device_agent.chats.courier import Courier
 from device_agent.chats.directory import Directory, garbled
@@ -52,6 +53,16 @@ class Watch:
         self._directory = directory
         self._courier = courier
         self._turns = turns
+
+    def check_in_reach(self, target: Target) -> None:
+        """A device that is only reconnecting, or that this one cannot see for now, is waited for."""
+        if target.local or not self._link.session:
+            return
+        if self._link.last_seen(target.device).presence is Presence.OFFLINE:
+            raise PeerhailError(
+                "device_offline",
+                f"Cannot reach {target.chat.device}: it is offline. A message would wait for it.",
+            )
 
     async def anywhere(self, caller: Caller, target: Target, wait: WaitForChat) -> Finding:
         if wait.message and (sent := self._outbox.get(wait.message)):

@@ -69,6 +69,17 @@ async def test_a_remote_wait_outlasts_its_lease_and_a_restart_of_the_other_devic
     assert outcomes(await waiting) == [("finished", "at last")]
 
 
+async def test_a_wait_for_a_device_that_is_offline_fails_at_once_unless_it_is_for_a_reply(desk, laptop):
+    me, _, device = desk.puppet.add("me"), busy(laptop, "you"), laptop.id
+    await soon(lambda: desk.agent.remembered.all(device))
+    await laptop.stop()
+    await soon(lambda: desk.agent.link.last_seen(device).presence == "offline")
+    with refused("device_offline"):
+        await desk.do.wait(me, ["you"], timeout_s=30)
+    await desk.do.send(me, "you", "question")
+    assert (await desk.do.wait(me, ["you"], timeout_s=0.05)).timed_out
+
+
 async def test_a_chat_can_be_told_in_place_of_waiting_also_after_a_restart(desk, far):
     me, you = desk.puppet.add("me"), busy(far, "you")
     await desk.do.tell_later(me, ["you"])
