@@ -139,7 +139,10 @@ class Connection:
     def superseded(self, by: Sighting) -> None:
         if by.connection != self.id:
             self.socket.refuse(Problem.REPLACED)
-        elif not self._leaving:
+        elif self._leaving:
+            # Its peers are about to hear that it is offline, and from then on their live posts must bounce.
+            self.socket.close()
+        else:
             self.socket.refuse(Problem.RECONNECT)
 
     def _control(self, frame: DeviceFrame) -> None:

@@ -102,6 +102,15 @@ async def test_a_live_envelope_is_passed_on_or_bounces_and_is_never_stored(broke
     assert device_status(broker, b)["queued"] == 0
 
 
+async def test_once_a_device_shows_as_offline_no_live_envelope_goes_to_its_closing_socket(broker, people):
+    """The news of a goodbye races Redis's reply to it, so this takes many rounds."""
+    a, b = await people.account(broker)
+    for _ in range(300):
+        await leave(b, a)
+        assert await a.link.deposit(a.envelope(b, lane=Lane.LIVE)) is Problem.OFFLINE
+        await b.connect(broker.url)
+
+
 @pytest.mark.parametrize("lane", Lane)
 async def test_a_device_cannot_post_as_another_or_to_a_non_member(broker, people, lane):
     a, b = await people.account(broker)
