@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -17,6 +18,9 @@ from broker.store.store import Store
 
 # Longer logs take milliseconds to verify, which the event loop cannot spare.
 _INLINE_BYTES = 8 << 10
+
+# Each further thread would take its own turns at the interpreter from the event loop.
+_verifier = ThreadPoolExecutor(1)
 
 # The keys after the sixth belong to devices that are no longer members.
 _FILE = Script(
@@ -75,7 +79,10 @@ _in_use: WeakValueDictionary[bytes, Roster] = WeakValueDictionary()
 async def verify(log: bytes) -> Roster:
     digest = hashlib.sha256(log).digest()
     if (roster := _in_use.get(digest)) is None:
-        roster = _verified(log) if len(log) <= _INLINE_BYTES else await asyncio.to_thread(_verified, log)
+        if len(log) <= _INLINE_BYTES:
+            roster = _verified(log)
+        else:
+            roster = await asyncio.wrap_future(_verifier.submit(_verified, log))
         _in_use[digest] = roster
     return roster
 
