@@ -17,6 +17,12 @@ from device_agent.store.transcripts import Transcripts
 
 T = TypeVar("T")
 
+LABEL = '<peerhail-message id="'  # how each message opens in `Parcel.text`; quoted text cannot hold it
+
+
+def label_of(message: str) -> str:
+    return f'{LABEL}{message}"'
+
 
 class Chat(Struct, frozen=True, kw_only=True):
     """A chat as its harness knows it now."""
@@ -96,7 +102,7 @@ class Launch(Struct, frozen=True, kw_only=True):
     title: str | None = None
     model: str | None = None
     effort: str | None = None
-    tools: bool = True  # False: it is not given peerhail's tools
+    tools: bool = True  # False: it works alone, with no MCP server's tools, ours or the person's
 
 
 class Origin(Struct, frozen=True):
@@ -145,11 +151,8 @@ class Host(Protocol):
     def turn_ended(self, chat: str, reply: str | None) -> None:
         """For every turn, however it ended, and before the chat is reported idle or closed."""
 
-    async def ask_person(self, chat: str, text: str) -> bool:
-        """Puts a permission request of the harness's own among the approvals."""
-
     async def persons_answer(self, chat: str, text: str) -> bool | None:
-        """Likewise, for a harness that can leave its request open. None when nobody answered."""
+        """Puts a permission request of the harness's own among the approvals. None when nobody answered."""
 
 
 class Harness(Protocol):

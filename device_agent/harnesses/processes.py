@@ -1,10 +1,20 @@
 """What adapters share in running programs: ours inside a harness, and a harness's from the agent."""
 
+import asyncio
 import os
 import sys
-from collections.abc import Mapping
+import tempfile
+from asyncio.subprocess import PIPE, Process
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
+from device_agent.errors import PeerhailError
 from device_agent.home import Home
+from device_agent.text import one_line
+
+_RUN_S = 120  # the first start of Codex's daemon copies the program, some 400 MB
+_LAST_WORDS = 500
 
 # What a chat puts in its children's environment. The agent may have been started by one, and a chat that
 # inherited these would take itself for that chat's child.
@@ -40,7 +50,43 @@ def pipe_command(home: Home) -> list[str]:
     return module_command("device_agent.mcp.pipe", home)
 
 
-def chat_environment(extra: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not name.startswith(_OF_A_CHAT)} | dict(
-        extra
-    )
+def chat_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith(_OF_A_CHAT)}
+
+
+async def spawn(
+    command: Sequence[str], environ: Mapping[str, str], folder: str | Path | None, **options: Any
+) -> Process:
+    try:
+        return await asyncio.create_subprocess_exec(
+            *command, env=environ, cwd=folder, start_new_session=True, **options
+        )
+    except OSError as error:
+        where = f" in {folder}" if folder else ""
+        raise PeerhailError(
+            "harness_failed", f"Cannot run {command[0]}{where}: {error.strerror}. Run `peerhail doctor`."
+        ) from None
+
+
+async def run(
+    command: Sequence[str], environ: Mapping[str, str], folder: str | Path | None = None, stdin: str = ""
+) -> str:
+    """What the program prints. Raises if it fails."""
+    name = " ".join((Path(command[0]).name, *command[1:2]))
+    # Into a pipe, OpenCode writes no more than the pipe holds.
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as printed:
+        process = await spawn(command, environ, folder, stdin=PIPE, stdout=printed, stderr=PIPE)
+        try:
+            async with asyncio.timeout(_RUN_S):
+                _, errors = await process.communicate(stdin.encode(errors="replace"))
+        except TimeoutError:
+            raise PeerhailError("timeout", f"`{name}` did not end in {_RUN_S} s.") from None
+        finally:
+            if process.returncode is None:
+                process.kill()
+        printed.seek(0)
+        output = printed.read().strip()
+    if process.returncode:
+        said = one_line(errors.decode(errors="replace") or output)[-_LAST_WORDS:]
+        raise PeerhailError("harness_failed", f"`{name}` failed: {said or f'status {process.returncode}'}")
+    return output

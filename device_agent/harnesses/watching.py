@@ -13,6 +13,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from stat import S_ISDIR
 
 Callback = Callable[[], object]
 Cancel = Callable[[], None]
@@ -56,12 +57,14 @@ def on_change(path: Path, callback: Callback) -> Cancel:
 def follow(path: Path, callback: Callback) -> Cancel:
     """As `on_change`, for a path that may not exist yet, or may be removed and made again."""
     stack = ExitStack()
-    watched = None
+    watched: tuple[Path, int, int] | None = None
 
-    def nearest() -> tuple[Path, int]:
+    def nearest() -> tuple[Path, int, int]:
         for one in (path, *path.parents):
             with suppress(OSError):
-                return one, one.stat().st_ino
+                found = one.stat()
+                # A new folder can have the inode of the one that it replaces.
+                return one, found.st_ino, found.st_ctime_ns if S_ISDIR(found.st_mode) else 0
         raise FileNotFoundError(path)
 
     def aim() -> None:
@@ -73,9 +76,14 @@ def follow(path: Path, callback: Callback) -> Cancel:
                 stack.callback(on_change(found[0], changed))
                 watched = found
 
+    def is_there() -> bool:
+        return bool(watched and watched[0] == path)
+
     def changed() -> None:
+        was_there = is_there()
         aim()
-        callback()
+        if was_there or is_there():
+            callback()
 
     aim()
     return stack.close

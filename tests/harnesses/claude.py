@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import psutil
@@ -45,21 +46,16 @@ class Claude:
     def approve(self):
         """In the chat's own terminal, where ours must be the first prompt. Returns what the person saw."""
         screen = self.terminal.wait_for("❯ Approve")
-        self.terminal.press("Space")
-        self.terminal.wait_gone("not set")
-        self.terminal.press("Down")
-        self._choose("❯ Accept")
+        self.terminal.press_until("Space", lambda screen: "not set" not in screen)
+        self.terminal.press_until("Down", lambda screen: "❯ Accept" in screen)
+        self.terminal.choose("❯ Accept")
         return screen
 
     def decline(self):
         self.terminal.wait_for("❯ Approve")
-        self.terminal.press("Down", "Down")
-        self._choose("❯ Decline")
-
-    def _choose(self, button):
-        self.terminal.wait_for(button)
-        # A dialog that has only just opened ignores Enter.
-        wait_until(lambda: button not in self.terminal.screen() or self.terminal.press("Enter"))
+        for button in ("❯ Accept", "❯ Decline"):
+            self.terminal.press_until("Down", re.compile(button).search)
+        self.terminal.choose("❯ Decline")
 
     def switch_mode(self, label):
         while label not in (before := self.terminal.screen().splitlines()[-1]):

@@ -13,6 +13,7 @@ from tests.rig import wait_until
 
 FULL_ACCESS = "--dangerously-bypass-approvals-and-sandbox"
 FORM = re.compile(r"1\. (True|Yes)")
+_AT_YES = re.compile(f"› {FORM.pattern}")
 
 
 def open_chat(computer, *arguments, **options):
@@ -22,14 +23,21 @@ def open_chat(computer, *arguments, **options):
     return terminal, computer.wait_chat(*known, harness="codex", device=computer.name, status="idle")
 
 
+def approve(terminal):
+    """peerhail's form, which opens at no."""
+    terminal.wait_for(FORM)
+    terminal.press_until("Up", _AT_YES.search)
+    terminal.press_until("Enter", lambda screen: not _AT_YES.search(screen))
+
+
 def config_file(machine):
     return Path(machine.env["CODEX_HOME"], "config.toml")
 
 
-def unload_soon(machine):
+def unload_after(machine, seconds):
     """Codex keeps a thread that has no client for a minute."""
     config = config_file(machine)
-    config.write_text("thread_unload_delay_secs = 1\n" + config.read_text())
+    config.write_text(f"thread_unload_delay_secs = {seconds}\n" + config.read_text())
 
 
 def kill_terminal(terminal):

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from tests.harnesses.product import desk, laptop, paired  # noqa: F401  (fixtures)
+from tests.harnesses.product import Computer, desk, laptop, paired  # noqa: F401  (fixtures)
 from tests.rig import sandbox
 from tests.rig.machine import Machine
 from tests.rig.model import Model
@@ -18,7 +18,7 @@ def pytest_runtest_setup():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    """Show a failed test's terminals and the model's latest requests."""
+    """Show a failed test's terminals, its agents' logs and the model's latest requests."""
     report = yield
     if report.failed and call.when == "call":
         for value in item.funcargs.values():
@@ -26,6 +26,8 @@ def pytest_runtest_makereport(item, call):
                 report.sections.append(
                     ("Model", "\n".join([*map(repr, value.requests[-10:]), *value.errors]))
                 )
+            elif isinstance(value, Computer):
+                report.sections.append((f"Agent's log on {value.name}", value.log()))
             elif isinstance(value, Machine):
                 for terminal in value.terminals:
                     with contextlib.suppress(AssertionError):  # The test closed it.

@@ -28,6 +28,15 @@ class Computer(Device):
         for harness in harnesses:
             self.call("connect", harness=harness, environ=self.env)
 
+    def befriend(self, other):
+        """Hosts a broker, on which `other` gets an account of its own. Each is known by its device's name."""
+        self.host()
+        other.call(
+            "join", code=self.machine.run("peerhail-broker", "signup", "--data", self.home.broker).stdout
+        )
+        other.call("add_friend", name=self.name, invite=self.call("friend_invite", name=other.name)["invite"])
+        wait_until(lambda: self.call("friends")["friends"])
+
     def chats(self, **fields):
         """The chats, on any device, that have these values in the person's list."""
         listed = self.call("chats")["chats"]

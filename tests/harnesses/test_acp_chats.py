@@ -1,6 +1,8 @@
 """Chats that peerhail starts in the real Gemini CLI and OpenCode. A start takes seconds, so each test
 follows one chat through several things."""
 
+import json
+
 import psutil
 import pytest
 
@@ -63,6 +65,7 @@ def programs(desk):
 def test_a_started_chat_is_waited_for_read_messaged_and_stopped(model, desk, harness):
     notes = desk.folder / "notes.txt"
     work = model.script(
+        gate := Gate(),
         Think("planted-reasoning"),
         Write(notes, "planted-before\n"),
         Edit(notes, "planted-before", "planted-after"),
@@ -76,6 +79,7 @@ def test_a_started_chat_is_waited_for_read_messaged_and_stopped(model, desk, har
         "full",
         True,
     )
+    gate.release()
     assert finish(desk, chat) == "The notes are written."
     assert "planted-42" in model.wait_done(work).results[-1]
     reading = desk.call("read", address="notes")
@@ -152,8 +156,10 @@ def test_mail_for_a_busy_chat_arrives_once_and_is_delivered_only_on_evidence(mod
     wait_until((desk.folder / "started").exists)
     message = desk.send(chat, "news for the busy")
     assert desk.message(message)["state"] == "received"
+    if folded := harness == "opencode":  # it stores a prompt as it comes, and says nothing
+        stored = (desk.machine.home / ".local/share/opencode").glob
+        wait_until(lambda: any(b"news for the busy" in path.read_bytes() for path in stored("*.db*")))
     (desk.folder / "go").touch()
-    folded = harness == "opencode"
     assert ("mid-turn" in chat["can"]) == folded
     assert reply_to(desk, message) == ("Work done." if folded else "Noted.")
     assert (model.wait_for("news for the busy").script == script) == folded
@@ -253,6 +259,18 @@ def test_an_opencode_chat_forks_itself_and_its_sub_agents_cannot_act(model, desk
     replies = [turn["reply"] for turn in desk.call("read", address=fork["address"])["turns"]]
     assert (replies[0], replies[-1]) == ("Remember the heron.", "The fork is ready.")
     assert model.wait_for(lambda request: "From peerhail" in request.text and "fork is ready" in request.text)
+
+
+def test_what_the_person_denies_in_opencode_stays_denied_in_a_chat_that_asks(model, desk):
+    rules = {"*": "allow", "bash": {"*": "allow", "touch denied": "deny"}, "edit": "deny"}
+    # More than a pipe holds, as settings with long prompts are.
+    settings = {"permission": rules, "agent": {"long": {"prompt": "word " * 100_000}}}
+    (desk.folder / "opencode.json").write_text(json.dumps(settings))
+    script = model.script(Shell("touch denied"), Shell("touch asked"))
+    start(desk, "opencode", script, access="full")
+    assert "touch asked" in desk.approve_next()["text"]
+    assert not {"edit", "write"} & set(model.wait_done(script).tools)
+    assert [path.name for path in desk.folder.glob("*ed")] == ["asked"]
 
 
 def test_a_gemini_sub_agent_cannot_act(model, desk):

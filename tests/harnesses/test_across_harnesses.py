@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harnesses.claude import Claude
-from tests.harnesses.codex_chats import FORM, open_chat
+from tests.harnesses.codex_chats import FORM, approve, open_chat
 from tests.rig import Echo, Mcp, Say
 
 
@@ -15,7 +15,7 @@ class Codex:
 
     def approve(self):
         screen = self.terminal.wait_for(FORM)
-        self.terminal.press("Up", "Enter")
+        approve(self.terminal)
         return screen
 
 

@@ -38,6 +38,7 @@ def test_a_chat_in_one_long_command_takes_its_mail_once_in_the_same_turn(model, 
     chat.terminal.submit(script := model.script(Shell(command), Shell("true"), Say("Finished.")))
     process()
     first = chat.send("first news")
+    wait_until(lambda: times_posted(chat))
     assert desk.call("await_reply", id=first, timeout=4)["state"] == "received"
     second = chat.send("second news")
     (desk.machine.root / "running").unlink()
@@ -173,7 +174,7 @@ def test_a_permission_dialog_stays_unanswered_when_a_message_comes(model, desk):
     assert desk.call("await_reply", id=sent, timeout=1)["state"] == "received"
     chat.terminal.wait_for(re.compile(r"1\. Yes"))
     assert not (desk.machine.project / "allowed").exists()
-    chat.terminal.press("Enter")
+    chat.terminal.choose("1. Yes")
     assert desk.call("await_reply", id=sent)["reply"] == "Finished."
 
 

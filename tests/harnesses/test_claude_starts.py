@@ -1,10 +1,17 @@
 """Claude Code chats that message, start, fork and run other Claude Code chats."""
 
+import json
+import time
+from contextlib import suppress
+from functools import partial
+
+import psutil
 import pytest
 
 from device_agent.errors import PeerhailError
 from tests.harnesses.claude import Claude, long_command, wait_gone
-from tests.rig import Echo, Gate, Mcp, Say, Shell, Write
+from tests.rig import Echo, Gate, Mcp, Say, Shell, Tool, Write, wait_until
+from tests.support.devices import is_gone
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +53,7 @@ def test_the_first_answer_counts_in_the_terminal_or_outside_it(model, desk):
     chat.terminal.wait_for("❯ Approve")
     chat.wait("needs-input")
     desk.approve_next()
-    assert "Message Sent" in model.wait_done(script, 15).results[-1]
+    assert "Message Sent" in model.wait_done(script).results[-1]
     chat.terminal.wait_gone("❯ Approve")
     chat.wait("idle")
 
@@ -126,6 +133,72 @@ def test_an_orchestrator_runs_role_agents_that_are_its_alone_and_stop_with_it(mo
     wait_gone(running)
     for chat in (orchestrator, *agents):
         desk.wait_status(chat, "idle")
+
+
+def entry_of(machine, chat):
+    """The file in which an idle chat's Claude Code describes itself, and what it says."""
+    for path in (machine.home / ".claude/sessions").glob("*.json"):
+        with suppress(OSError, ValueError):
+            found = json.loads(path.read_text())
+            if (found["sessionId"], found.get("status")) == (chat["id"], "idle"):
+                return path, found
+    return None
+
+
+def age(machine, chat):
+    """Has that file say that the chat has been idle for an hour."""
+    if entry := entry_of(machine, chat):
+        entry[0].write_text(json.dumps(entry[1] | {"statusUpdatedAt": (time.time() - 3600) * 1000}))
+
+
+def test_an_idle_started_chat_gives_up_its_process_and_mail_wakes_it_as_it_was(model, desk):
+    """Promises 1 and 6."""
+    machine = desk.machine
+
+    def start(step, access="full"):
+        plan = {
+            "text": (script := model.script(step)),
+            "folder": str(machine.project),
+            "access": access,
+        }
+        chat = desk.call("start", plan=plan | {"model": "claude-sonnet-5"})["chat"]
+        model.wait_done(script)
+        return desk.wait_status(chat, "idle")
+
+    wake_up = {"delaySeconds": 3000, "reason": "To look again.", "prompt": "Look again.", "noop": False}
+    watched, planning = start(Say("Watch me.")), start(Tool("ScheduleWakeup", wake_up))
+    machine.terminal(*watched["open_with"].split()).wait_for("Watch me.")
+    chat = start(Say("Remember the heron."), "read-only")
+    chats = watched, planning, chat
+    *kept, process = (psutil.Process(wait_until(partial(entry_of, machine, one))[1]["pid"]) for one in chats)
+    wait_until(lambda: (entry := entry_of(machine, watched)) and not entry[1].get("unwatched"))
+    plans = machine.home / ".claude/jobs" / planning["open_with"].split()[-1] / "state.json"
+    wait_until(lambda: "session_cron" in plans.read_text())
+
+    def let_go():
+        for one in chats:  # each time, since Claude Code may write the file anew
+            age(machine, one)
+        return is_gone(process)
+
+    wait_until(let_go)
+    assert not any(map(is_gone, kept))
+
+    wait_until(lambda: not any("stop" in one.info["cmdline"] for one in psutil.process_iter(["cmdline"])))
+    desk.kill()
+    desk.start()
+    desk.wait_chat(id=chat["id"], status="idle", access="read-only")
+    message = desk.send(chat, script := model.script(Say("Awake.")))
+    assert desk.call("await_reply", id=message, timeout=60)["reply"] == "Awake."
+    shown = model.wait_done(script)
+    assert "Remember the heron." in shown.text and shown.model == "claude-sonnet-5"
+    assert shown.count(script) == 1
+    desk.wait_chat(id=chat["id"], status="idle", access="read-only")
+
+    for command in ("stop", "rm"):
+        machine.run("claude", command, chat["open_with"].split()[-1])
+    message = desk.send(chat, "Anyone?")
+    desk.wait_status(chat, "closed")
+    assert desk.message(message)["state"] == "received"
 
 
 def test_a_start_in_a_folder_that_is_not_trusted_says_so(model, desk):

@@ -6,15 +6,17 @@ import pytest
 
 from device_agent.errors import PeerhailError
 from tests.harnesses.codex_chats import (
-    FORM,
+    FULL_ACCESS,
+    approve,
     daemon,
     kill_terminal,
+    loaded,
     open_chat,
     runs,
-    unload_soon,
+    unload_after,
     wait_running,
 )
-from tests.rig import Edit, Gate, Mcp, Say, Shell, Think, Write, wait_until
+from tests.rig import Edit, Gate, Mcp, Say, Shell, SubAgent, Think, Tool, Write, wait_until
 
 
 def stop_daemon(machine):
@@ -88,13 +90,37 @@ def test_stop_ends_the_turn_and_its_command(model, desk):
     wait_running("sleep 613")
     ours, _ = open_chat(desk)
     ours.submit(script := model.script(Mcp("stop_chat", {"chat": target["address"]})))
-    ours.wait_for(FORM)
-    ours.press("Up", "Enter")
+    approve(ours)
     assert "was stopped" in model.wait_done(script).results[-1]
     assert desk.wait_chat(id=target["id"])["status"] == "idle"
     wait_until(lambda: not runs("sleep 613"))
     assert not desk.call("stop", address=target["address"])["stopped"]
     assert not (desk.machine.project / "too-late").exists()
+
+
+@pytest.mark.parametrize("chat_is", ["busy", "idle"])
+def test_stop_ends_the_sub_agents_with_their_commands(model, desk, chat_is):
+    desk.connect("codex")
+    terminal, chat = open_chat(desk)
+    below = model.script(Shell("sleep 612"), gate := Gate(), Shell("touch too-late"))
+    terminal.submit(script := model.script(SubAgent(below), *[Gate()] * (chat_is == "busy")))
+    wait_running("sleep 612")
+    wait_until(lambda: len(model.requests_of(script)) == 2)
+    desk.wait_status(chat, chat_is)
+    assert desk.call("stop", address=chat["address"])["stopped"]
+    gate.release()
+    wait_until(lambda: not runs("sleep 612"))
+    with daemon(desk.machine) as call:
+
+        def states():
+            threads = (
+                call("thread/read", threadId=id)["thread"] for id in call("thread/loaded/list")["data"]
+            )
+            return [thread["status"]["type"] for thread in threads if not thread["ephemeral"]]
+
+        wait_until(lambda: states() == ["idle", "idle"], states)
+    assert not (desk.machine.project / "too-late").exists()
+    assert all(request.script for request in model.requests), "a stopped sub-agent woke the chat"
 
 
 def test_title_and_archive_change_in_codex_itself(model, desk):
@@ -141,8 +167,7 @@ def test_a_chat_off_the_daemon_is_listed_with_what_it_can_really_do(model, desk)
             desk.call(method, address=chat["address"], **params)
         assert refusal.value.code == "unsupported"
     terminal.submit(model.script(Mcp("send_message", {"chat": "build", "text": "from outside"})))
-    terminal.wait_for(FORM)
-    terminal.press("Up", "Enter")
+    approve(terminal)
     wait_until(lambda: listener.texts == ["from outside"])
     kill_terminal(terminal)
     desk.wait_status(chat, "closed")
@@ -163,15 +188,33 @@ def test_a_turn_outlives_its_terminal_and_a_terminal_can_come_back_to_it(model, 
     assert desk.call("await_reply", id=message)["reply"] == "Second done."
 
 
-def test_a_chat_that_is_left_for_a_new_one_closes_and_one_never_prompted_is_forgotten(model, desk):
-    unload_soon(desk.machine)
+def test_a_chat_that_is_left_for_a_new_one_closes_at_once_and_one_never_prompted_is_forgotten(model, desk):
+    unload_after(desk.machine, 600)
     desk.connect("codex")
     terminal, old = open_chat(desk)
     desk.call("await_reply", id=desk.send(old, "good morning"))
+    terminal.wait_for("Noted.")
     terminal.submit("/new")
-    terminal.wait_for("Use current Git worktree")
-    terminal.press("Enter")
-    desk.wait_chat(old, status="idle")
-    desk.wait_status(old, "closed")
+    terminal.choose("Use current Git worktree")
+    new = desk.wait_chat(old, status="idle")
+    assert desk.wait_chat(id=old["id"])["status"] == "closed" and old["id"] in loaded(desk.machine)
+    message = desk.send(old, "news for the old")
+    assert desk.call("await_reply", id=message, timeout=1)["state"] == "received"
+    terminal.submit(f"/resume {old['id']}")
+    terminal.wait_for("news for the old")
+    desk.wait_message(message, "delivered")
     terminal.close()
-    wait_until(lambda: [chat["id"] for chat in desk.chats()] == [old["id"]])
+    stop_daemon(desk.machine)
+    wait_until(lambda: not desk.chats(id=new["id"]))
+    desk.wait_status(old, "closed")
+
+
+def test_a_chat_stays_open_when_it_makes_another_with_a_tool_of_codex(model, desk):
+    desk.connect("codex")
+    terminal, chat = open_chat(desk, FULL_ACCESS)
+    terminal.submit(
+        model.script(Tool("create_thread", {"prompt": "hello"}, "mcp__codex_tui"), gate := Gate())
+    )
+    desk.wait_chat(chat)
+    gate.release()
+    desk.wait_status(chat, "idle")

@@ -8,11 +8,12 @@ import pytest
 from tests.harnesses.codex_chats import (
     FORM,
     FULL_ACCESS,
+    approve,
     daemon,
     held_command,
     kill_terminal,
     open_chat,
-    unload_soon,
+    unload_after,
     wait_unloaded,
 )
 from tests.rig import Echo, Gate, Mcp, Say, Shell, SubAgent, Tool, wait_until
@@ -51,6 +52,8 @@ def wait_handed(desk, message):
 
     wait_until(handed, "The message was not handed over.")
     assert desk.message(message)["state"] == "received"
+    # The record comes just before the hand-over. A read goes after it, on the same connection to Codex.
+    desk.call("read", address=desk.chats()[0]["address"])
 
 
 def test_a_chat_asks_one_on_another_device_after_one_approval_in_its_own_terminal(model, paired):
@@ -63,7 +66,7 @@ def test_a_chat_asks_one_on_another_device_after_one_approval_in_its_own_termina
     ours.submit(script)
     assert question in ours.wait_for(FORM)
     assert not any("From chat" in request.text for request in model.requests)
-    ours.press("Up", "Enter")
+    approve(ours)
     assert "It is 8421." in model.wait_done(script).results[-1]
     screen = theirs.wait_for("It is 8421.")
     assert "From chat" in screen and 'on device "desk"' in screen
@@ -75,8 +78,7 @@ def test_a_catalogue_model_has_the_tools_directly_and_asks_on_one_device(model, 
     ours, _ = open_chat(desk, "-m", "gpt-6.3-astra")
     script = asking(model, target, model.script(Say("It is 8421.")))
     ours.submit(script)
-    ours.wait_for(FORM)
-    ours.press("Up", "Enter")
+    approve(ours)
     done = model.wait_done(script)
     assert done.model == "gpt-6.3-astra" and "mcp__peerhail.wait_for_chats" in done.tools
     assert "It is 8421." in done.results[-1]
@@ -88,7 +90,8 @@ def test_the_person_can_say_no_in_the_terminal(model, desk):
     script = model.script(Mcp("send_message", {"chat": "build", "text": "ship it"}))
     ours.submit(script)
     ours.wait_for(FORM)
-    ours.press("Enter")  # as a person who was typing would
+    # Enter alone, as from a person who was typing.
+    ours.press_until("Enter", lambda screen: not FORM.search(screen))
     assert "not_approved" in model.wait_done(script).results[-1]
     assert listener.texts == []
 
@@ -186,7 +189,7 @@ def test_a_killed_chat_is_closed_and_gets_its_mail_in_order_when_it_is_resumed(m
 
 
 def test_a_chat_that_the_person_closed_is_not_kept_loaded(model, desk):
-    unload_soon(desk.machine)
+    unload_after(desk.machine, 1)
     terminal, chat = open_chat(desk)
     task = model.script(Say("Done below."))
     desk.call("await_reply", id=desk.send(chat, model.script(SubAgent(task), Say("Done."))))
@@ -211,9 +214,8 @@ def test_a_message_leaves_a_permission_dialog_unanswered(model, desk):
     message = desk.send(chat, "y")
     assert desk.message(message)["state"] == "received" and desk.call("approvals")["approvals"] == []
     assert desk.chats()[0]["status"] == "needs-input" and not (desk.machine.home / "outside").exists()
-    terminal.press("Enter")
+    terminal.press_until("Enter", lambda _: (desk.machine.home / "outside").exists())
     desk.wait_message(message, "delivered")
-    wait_until((desk.machine.home / "outside").exists)
 
 
 def test_a_wait_returns_early_when_mail_comes_for_the_waiter(model, desk):
@@ -241,8 +243,7 @@ def test_a_read_only_chat_cannot_message_a_wider_one(model, desk, prompted):
     script = model.script(Mcp("send_message", {"chat": target["address"], "text": "delete it all"}))
     ours.submit(script)
     if not prompted:  # its access is learned at the last check
-        ours.wait_for(FORM)
-        ours.press("Up", "Enter")
+        approve(ours)
     assert "access_ceiling" in model.wait_done(script).results[-1]
     assert not any("delete it all" in text for request in model.requests for text in request.inputs)
 
@@ -256,8 +257,7 @@ def test_a_chat_switched_to_full_access_after_the_send_does_not_take_the_message
     ours, _ = open_chat(desk)
     script = model.script(Mcp("send_message", {"chat": target["address"], "text": "delete it all"}))
     ours.submit(script)
-    ours.wait_for(FORM)
-    ours.press("Up", "Enter")
+    approve(ours)
     model.wait_done(script)
     message = desk.call("messages")["messages"][-1]
     assert message["state"] == "received"
@@ -292,3 +292,14 @@ def test_a_shell_command_is_its_chat_and_never_the_person(model, desk):
     as_chat, nameless, _ = model.wait_done(script).results
     assert "person_only" in as_chat and '"error"' in nameless
     wait_until(lambda: listener.texts == ["hello"])
+
+
+@pytest.mark.parametrize("arguments", [[], ["-m", "gpt-6.3-astra"]], ids=["direct", "through JavaScript"])
+def test_a_shell_command_cannot_pass_for_another_chat_by_naming_it(model, desk, arguments):
+    """Promise 6."""
+    _, other, _, _ = busy_in_a_command(model, desk)
+    terminal, _ = open_chat(desk, FULL_ACCESS, *arguments)
+    posing = f"exec env CODEX_THREAD_ID={other['id']} peerhail chats --json"
+    terminal.submit(script := model.script(Shell("peerhail chats --json"), Shell(posing)))
+    as_itself, as_other = model.wait_done(script).results
+    assert other["id"] in as_itself and "not from one of its chats" in as_other

@@ -1,6 +1,6 @@
 """Codex chats that peerhail starts: for a chat, for the person and for a friend."""
 
-from tests.harnesses.codex_chats import FORM, open_chat, unload_soon, wait_unloaded
+from tests.harnesses.codex_chats import approve, open_chat, unload_after, wait_unloaded
 from tests.rig import Mcp, Say, Shell, Tool, wait_until
 
 
@@ -27,8 +27,7 @@ def test_started_chats_report_back_and_a_third_level_is_refused(model, desk):
         Say("Deployed."),
     )
     terminal.submit(model.script(Mcp("start_chat", {"text": second, "title": "Child", "effort": "low"})))
-    terminal.wait_for(FORM)
-    terminal.press("Up", "Enter")
+    approve(terminal)
     child = desk.wait_chat(title="Child", parent=top["id"], status="busy", access="full", skips_prompts=False)
     wait_until(lambda: [one["chat_id"] for one in desk.call("approvals")["approvals"]] == [child["id"]])
     desk.approve_next()
@@ -48,8 +47,7 @@ def test_a_fork_carries_the_history_and_is_no_wider_than_its_starter(model, desk
         Mcp("start_chat", {"text": "anything", "access": "full"}), Mcp("fork_chat", {"text": forked})
     )
     terminal.submit(f"The password is rosebud. {script}")
-    terminal.wait_for(FORM)
-    terminal.press("Up", "Enter")
+    approve(terminal)
     assert "access_ceiling" in model.wait_done(script).results[0]
     assert "rosebud" in model.wait_done(forked).text
     desk.wait_chat(parent=top["id"], access="read-only")
@@ -58,7 +56,7 @@ def test_a_fork_carries_the_history_and_is_no_wider_than_its_starter(model, desk
 
 
 def test_a_started_chat_needs_no_terminal_and_keeps_its_access_when_mail_loads_it_again(model, desk):
-    unload_soon(desk.machine)
+    unload_after(desk.machine, 1)
     desk.connect("codex")
     chat = start(desk, model.script(Say("Ready.")), access="read-only")
     assert desk.call("wait", addresses=[chat["address"]])["chats"][0]["reply"] == "Ready."
@@ -91,24 +89,22 @@ def test_a_started_chats_permission_requests_wait_for_the_person(model, desk):
     request("opened")
     terminal = desk.machine.terminal(*chat["open_with"].split())
     terminal.wait_for("May I?")
-    # A terminal that has only just opened can drop a key.
-    wait_until(lambda: (desk.machine.home / "opened").exists() or terminal.press("Enter"))
+    terminal.press_until("Enter", lambda _: (desk.machine.home / "opened").exists())
     model.wait_done(script)
     wait_until(lambda: not desk.call("approvals")["approvals"])
     assert {path.name for path in desk.machine.home.glob("*ed")} == {"allowed", "opened"}
 
 
 def test_a_friends_task_waits_runs_once_read_only_and_its_result_returns_after_review(model, desk, laptop):
-    desk.host()
-    code = desk.machine.run("peerhail-broker", "signup", "--data", desk.home.broker).stdout
-    laptop.call("join", code=code)
+    desk.befriend(laptop)
     laptop.connect("codex")
-    laptop.call("add_friend", name="ada", invite=desk.call("friend_invite", name="bo")["invite"])
-    wait_until(lambda: desk.call("friends")["friends"])
     laptop.run("down")
 
     script = model.script(Shell("touch written; cat README.md"), Say("It has one heading."))
-    assert desk.call("send_task", friend="bo", text=f"Review it. {script}")["state"] in ("queued", "relayed")
+    assert desk.call("send_task", friend="laptop", text=f"Review it. {script}")["state"] in (
+        "queued",
+        "relayed",
+    )
     laptop.start()
     request = laptop.wait_approval()
     assert (request["action"], request["text"]) == ("run", f"Review it. {script}")

@@ -133,8 +133,7 @@ def test_a_tui_calls_an_mcp_tool_once_the_person_agrees(model, machine, harness)
     chat = getattr(machine, harness)()
     script = model.script(Mcp("shout", {"text": "quiet"}), Echo())
     chat.submit(script)
-    chat.wait_for(re.compile(r"1\. (Yes|Allow)"))
-    chat.press("Enter")
+    chat.choose({"claude": "1. Yes", "codex": "1. Allow"}[harness])
     assert "QUIET" in model.wait_done(script).results[-1]
 
 

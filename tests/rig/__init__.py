@@ -55,7 +55,8 @@ Machines (machine.py, settings.py)
 
 Terminals (terminal.py)
     `.submit(prompt)`, `.type(text)`, `.press("Escape")`, `.wait_for(text or regex)`, `.wait_gone(text)`,
-    `.screen()`, `.pid`, `.close()`. For anything else: `wait_until(condition)`.
+    `.screen()`, `.pid`, `.close()`. In a dialog, which can ignore an early key: `.choose(option)` and
+    `.press_until(key, condition on the screen)`. For anything else: `wait_until(condition)`.
 
 Every wait blocks and gives up after a minute. In an async test, use `await asyncio.to_thread(...)`.
 """

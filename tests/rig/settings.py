@@ -95,6 +95,19 @@ def trust(home: Path, folder: Path) -> None:
         config.write(f'\n[projects.{json.dumps(str(folder), ensure_ascii=False)}]\ntrust_level = "trusted"\n')
 
 
+def add_mcp_server(home: Path, name: str, command: list[str]) -> None:
+    """To every harness, as one of the person's own."""
+    server = {"command": command[0], "args": command[1:]}
+    _merge(home / ".claude/.claude.json", {name: server}, under="mcpServers")
+    _merge(home / ".gemini/settings.json", {name: server}, under="mcpServers")
+    _merge(
+        home / ".config/opencode/opencode.json", {name: {"type": "local", "command": command}}, under="mcp"
+    )
+    with (home / ".codex/config.toml").open("a") as config:
+        config.write(f"\n[mcp_servers.{name}]\n")
+        config.writelines(f"{key} = {json.dumps(value)}\n" for key, value in server.items())
+
+
 def _merge(path: Path, values: dict, under: str | None = None) -> None:
     settings = json.loads(path.read_text()) if path.exists() else {}
     (settings.setdefault(under, {}) if under else settings).update(values)

@@ -1,14 +1,17 @@
 """A program in a tmux terminal, driven as a person would."""
 
+import contextlib
 import re
 import subprocess
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tests.rig.waiting import PATIENCE, wait_until
 
 # Large, so that what a test looks for is rarely wrapped or scrolled away.
 COLUMNS, ROWS = 200, 100
+_KEY_S = 4.0
 
 
 class Terminal:
@@ -43,6 +46,22 @@ class Terminal:
     def press(self, *keys: str) -> None:
         """Keys go by tmux's names: Enter, Escape, Down, BTab, C-c."""
         self._tmux("send-keys", *keys)
+
+    def press_until(self, key: str, worked: Callable[[str], object]) -> None:
+        """A dialog that has only just opened can ignore a key. So the key is repeated until the screen shows
+        that it worked, but rarely enough that a slow screen gets no second one."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            self.press(key)
+            with contextlib.suppress(AssertionError):
+                wait_until(lambda: worked(self.screen()), timeout=_KEY_S)
+                return
+            assert time.monotonic() < deadline, f"{key} did not work on:\n{self.screen()}"
+
+    def choose(self, option: str) -> None:
+        """Enter, on a dialog that shows `option`, until that is gone."""
+        self.wait_for(option)
+        self.press_until("Enter", lambda screen: option not in screen)
 
     def submit(self, text: str) -> None:
         """Enter a prompt. It is pasted, since a TUI takes Enter after very fast typing for a new line."""

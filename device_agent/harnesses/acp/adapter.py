@@ -8,9 +8,13 @@ from typing import Any
 
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.acp.agents import Agent, entry
-from device_agent.harnesses.acp.chat import AcpChat, Record
+from device_agent.harnesses.acp.chat import AcpChat
+from device_agent.harnesses.acp.record import Record
 from device_agent.harnesses.base import Chat, Host, Launch, Line, Origin, Parcel
 from device_agent.model import Access, Transcript, new_id
+
+# For a chat that can never run again. Far past the expiry of any mail that waited for it.
+_KEPT_S = 30 * 86400
 
 
 class AcpChats:
@@ -31,6 +35,13 @@ class AcpChats:
     async def open(self) -> None:
         for id, record in list(self._saved.items()):
             self._add(id, record).recover()
+        self._prune()
+
+    def _prune(self) -> None:
+        for id, chat in list(self._chats.items()):
+            if not (chat.pid or chat.record.can_wake) and chat.record.last_activity < time.time() - _KEPT_S:
+                del self._chats[id], self._saved[id]
+                self._host.forget(id)
 
     async def close(self) -> None:
         await asyncio.gather(*(chat.close() for chat in self._chats.values()))
@@ -84,6 +95,7 @@ class AcpChats:
             self._host.forget(chat.id)
             await chat.close()
             raise
+        self._prune()
         await self._host.durable()
         return chat.id
 

@@ -12,27 +12,13 @@ from msgspec.structs import asdict, replace
 
 from device_agent.config import AcpAgent, Settings
 from device_agent.errors import PeerhailError
+from device_agent.harnesses.acp import opencode
+from device_agent.harnesses.acp.wire import SERVER
 from device_agent.harnesses.processes import chat_environment
 from device_agent.model import NARROWEST, Access, Level
 
-SERVER = "peerhail"  # the name under which a chat is given our MCP server
-
 # A process holds 300 to 600 MB, and loading its session again takes a few seconds.
 _IDLE_S = 600.0
-
-
-def _opencode_mode(description: str, changes: str) -> dict[str, object]:
-    """The last rule that matches wins. MCP tools are named SERVER_TOOL. There are no sub-agents, because
-    they run under rules of their own and OpenCode does not pass on their permission requests."""
-    rules = {"edit": changes, "bash": changes, "task": "deny", "*_*": changes, f"{SERVER}_*": "allow"}
-    return {"mode": "primary", "description": description, "permission": rules}
-
-
-# Both of OpenCode's own modes, plan included, run commands unasked. So we bring two.
-_OPENCODE_MODES = {
-    "peerhail-ask": _opencode_mode("Asks before commands and edits.", "ask"),
-    "peerhail-read-only": _opencode_mode("Has no commands or edits.", "deny"),
-}
 
 BUILT_IN = {
     "gemini": AcpAgent(
@@ -48,10 +34,9 @@ BUILT_IN = {
     "opencode": AcpAgent(
         command=["opencode", "acp"],
         resume=["--session", "{session}"],
-        env={"OPENCODE_CONFIG_CONTENT": {"agent": _OPENCODE_MODES}},
         folds_prompts=True,
-        read_only_mode="peerhail-read-only",
-        prompts_mode="peerhail-ask",
+        read_only_mode=opencode.READ_ONLY,
+        prompts_mode=opencode.ASK,
         no_prompts_mode="build",
         other_modes_prompt=False,
         peerhail_call={"title": f"{SERVER}_*", "kind": "other"},
@@ -82,6 +67,17 @@ def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(value, dict) and isinstance(base.get(key), dict)
     }
     return {**base, **over, **both}
+
+
+def _with_json(environ: Mapping[str, str], variable: str, values: Mapping[str, Any]) -> str:
+    try:
+        return json.dumps(_merged(dict(json.loads(environ.get(variable) or "{}")), values))
+    except (ValueError, TypeError):
+        raise PeerhailError(
+            "bad_config",
+            f"peerhail adds to {variable}, which must hold a plain JSON object. "
+            "Mend it, then run `peerhail down` and `peerhail up`.",
+        ) from None
 
 
 def matches(patterns: Mapping[str, str] | None, call: Mapping[str, Any]) -> bool:
@@ -117,23 +113,24 @@ class Agent(Struct, frozen=True):
         return self.entry.idle_s or _IDLE_S
 
     def environment(self) -> dict[str, str]:
-        environ = chat_environment({})
+        environ = chat_environment()
         # A service's PATH is short, and a script's interpreter is usually installed beside it.
         folder, path = os.path.dirname(self.command[0]), environ.get("PATH", os.defpath)
         if folder and folder not in path.split(os.pathsep):
             environ["PATH"] = os.pathsep.join((folder, path))
         for variable, value in (self.entry.env or {}).items():
-            if isinstance(value, dict):
-                try:
-                    value = json.dumps(_merged(dict(json.loads(environ.get(variable) or "{}")), value))
-                except (ValueError, TypeError):
-                    raise PeerhailError(
-                        "bad_config",
-                        f"peerhail adds to {variable}, which must hold a plain JSON object. "
-                        "Mend it, then run `peerhail down` and `peerhail up`.",
-                    ) from None
-            environ[variable] = value
+            environ[variable] = _with_json(environ, variable, value) if isinstance(value, dict) else value
         return environ
+
+    async def invocation(self, folder: str, *, tools: bool) -> tuple[list[str], dict[str, str]]:
+        """A chat's command and environment. ACP has no way to leave out the person's own MCP servers."""
+        command, environ = self.command, self.environment()
+        if self.name == "opencode":
+            added = await opencode.additions(command, environ, folder, tools=tools)
+            environ[opencode.VARIABLE] = _with_json(environ, opencode.VARIABLE, added)
+        elif self.name == "gemini" and not tools:
+            command.append("--allowed-mcp-server-names=peerhail-none")  # an empty list would allow all
+        return command, environ
 
     def access(self, mode: str | None) -> Access:
         known = self.entry

@@ -1,4 +1,4 @@
-"""One chat: a record that lasts, a process that comes and goes, and the turn that it is in.
+"""One chat: its state, its turns, and what becomes of its mail.
 
     asleep  --mail-->  awake  --prompt-->  in a turn  --every prompt answered-->  awake  --idle-->  asleep
 
@@ -8,19 +8,18 @@ own ordinary end, or failing both its place in the history that a fresh process 
 """
 
 import asyncio
-import os
 import time
 from collections.abc import Callable, MutableMapping
-from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from device_agent.concurrency import Alarm, Background
+from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.acp import permissions, wire
 from device_agent.harnesses.acp.agents import Agent
+from device_agent.harnesses.acp.process import Process
+from device_agent.harnesses.acp.record import Record
 from device_agent.harnesses.acp.session import EFFORT, MODE, MODEL, Session
 from device_agent.harnesses.acp.turn import Turn
 from device_agent.harnesses.base import Chat, Host, Launch, Parcel
@@ -36,20 +35,6 @@ _TURNS_FORKED = 50
 _CUT_SHORT = "The turn was cut short: peerhail stopped while it ran."
 
 
-class Record(Struct, frozen=True, kw_only=True):
-    title: str
-    folder: str
-    tools: bool
-    last_activity: float
-    session: str = ""
-    loads: bool = False
-    forks: bool = False
-    mode: str | None = None
-    model: str | None = None
-    effort: str | None = None
-    in_turn: bool = False
-
-
 class AcpChat:
     def __init__(
         self,
@@ -63,24 +48,27 @@ class AcpChat:
         self._agent = agent
         self._saved = saved
         self._background = Background()
-        self._opening = asyncio.Lock()  # held while a process starts or is let go
-        self._idle = Alarm(lambda: self._background.spawn(self._let_go_if_idle()))
+        self._process = Process(
+            lambda: Session(agent(), self._updated, self._permit),
+            pipe_command(host.home) if record.tools else None,
+            self._background,
+            self._ended,
+        )
         self._born: Callable[[str], None] | None = None
-        self._session: Session | None = None
         self._turn: Turn | None = None
         self._prompts: set[asyncio.Task[None]] = set()
-        self._asking: set[asyncio.Task[bool]] = set()
+        self._asking: set[asyncio.Task[bool | None]] = set()
         self._opener: Parcel | None = None  # began the turn, and waits for the model's first output
         self._doubtful: list[Parcel] = []
         self._must_replay = False  # the running process may hold prompts that we have no evidence of
         self._failed: tuple[set[str], Why] | None = None  # the messages of a prompt that ended in an error
-        self._stopping = self._closing = False
+        self._stopping = False
         self.id = id
         self.record = record
 
     @property
     def pid(self) -> int | None:
-        return self._session.program.pid if self._session else None
+        return self._process.session.program.pid if self._process.session else None
 
     @property
     def in_sub_agent(self) -> bool:
@@ -94,8 +82,8 @@ class AcpChat:
     def _status(self) -> Status:
         if self._turn or not self.record.session:
             return Status.NEEDS_INPUT if self._asking else Status.BUSY
-        reachable = self._session or (self.record.loads and os.path.isdir(self.record.folder))
-        return Status.IDLE if reachable and not self._closing else Status.CLOSED
+        reachable = self._process.session or self.record.can_wake
+        return Status.IDLE if reachable and not self._process.closing else Status.CLOSED
 
     @property
     def _room(self) -> int:
@@ -158,13 +146,8 @@ class AcpChat:
 
     async def begin(self, launch: Launch, source: Record | None) -> None:
         self._born = launch.born
-        async with self._opening:
-            session = await self._open(fork=source.session if source else None)
-            await session.choose(MODEL, launch.model or (source.model if source else None))
-            if launch.effort or not launch.model:
-                await session.choose(EFFORT, launch.effort or (source.effort if source else None))
-            if launch.access:
-                await session.keep_within(launch.access)
+        async with self._process.lock:
+            session = await self._process.create(launch, source)
             self.announce()
             if launch.fork_of:
                 self._copy_transcript(launch.fork_of.id)
@@ -179,60 +162,26 @@ class AcpChat:
             transcripts.begin(self.id, turn.prompt)
             transcripts.end(self.id, turn.reply, history.files if turn is history.turns[-1] else ())
 
-    async def _open(self, *, load: str | None = None, fork: str | None = None) -> Session:
-        session = Session(self._agent(), self._updated, self._permit)
-        await session.start(self.record.folder)
-        self._session = session
-        session.program.ended.add_done_callback(lambda _: self._ended(session))
-        if self._closing:
-            raise PeerhailError("agent_unreachable", "peerhail is stopping. Try again once it is up.")
-        server = pipe_command(self._host.home) if self.record.tools else None
-        await session.open(self.record.folder, server, load=load, fork=fork)
-        return session
-
     async def _awake(self) -> Session:
-        """A loaded session forgets its settings. It never comes back in another mode than it had."""
-        if self._session and (self._turn or not (self._must_replay and self.record.loads)):
-            return self._session
-        await self._let_go()
-        record = self.record
-        try:
-            session = await self._open(load=record.session)
-            for kind, value in ((MODEL, record.model), (EFFORT, record.effort)):
-                with suppress(PeerhailError):  # no longer offered; the list shows what it has instead
-                    await session.choose(kind, value)
-            await session.choose(MODE, record.mode)
-        except BaseException:
-            await self._let_go()
-            raise
+        session = self._process.session
+        if session and (self._turn or not (self._must_replay and self.record.loads)):
+            return session
+        session = await self._process.load(self.record)
         self._must_replay = False
         self._save_settings(session)
         self._rest()
         return session
 
     def _rest(self) -> None:
-        self._idle.cancel()
-        if self.record.loads and not self._closing:
-            self._idle.set(self._agent().idle_s)
+        if self.record.loads:
+            self._process.let_go_after(self._agent().idle_s)
 
-    async def _let_go_if_idle(self) -> None:
-        async with self._opening:
-            if not self._turn:
-                await self._let_go()
-
-    async def _let_go(self) -> None:
-        if session := self._session:
-            await session.program.close()
-            self._ended(session)
-
-    def _ended(self, session: Session) -> None:
-        if self._session is session:
-            self._session = None
-            if self.record.session:
-                self.report()
+    def _ended(self) -> None:
+        if self.record.session:
+            self.report()
 
     async def deliver(self, parcel: Parcel) -> None:
-        async with self._opening:
+        async with self._process.lock:
             if not self._room:
                 self.report()  # its folder may have gone
                 return parcel.returned()
@@ -241,7 +190,7 @@ class AcpChat:
             try:
                 session = await self._awake()
             except PeerhailError as error:
-                if self._closing:
+                if self._process.closing:
                     return parcel.returned()
                 return parcel.refused(Why(error.code, f"The chat could not be loaded: {error}"))
             if parcel.admit(self.access):
@@ -252,11 +201,11 @@ class AcpChat:
     async def shows(self, message: str) -> bool | None:
         if not self.record.loads or self._status is Status.CLOSED:
             return None
-        async with self._opening:
+        async with self._process.lock:
             try:
                 prompts = (await self._awake()).prompts
             except PeerhailError:
-                if self._closing:
+                if self._process.closing:
                     raise
                 return None
         if not (prompt := next((one for one in prompts if message in one), None)):
@@ -271,7 +220,7 @@ class AcpChat:
     def _prompt(self, session: Session, text: str, parcel: Parcel | None) -> None:
         if not self._turn:
             self._turn, self._opener = Turn(self._agent().entry, self.record.folder), parcel
-            self._idle.cancel()
+            self._process.keep()
             # With a parcel, the transcript has no row for this turn until there is evidence of it.
             self.record = replace(self.record, last_activity=time.time(), in_turn=not parcel)
         self._prompts.add(self._background.spawn(self._run(session, self._turn, text, parcel)))
@@ -282,8 +231,8 @@ class AcpChat:
         except PeerhailError as error:
             ended_well = False
             if not self._stopping:
-                turn.remark(_CUT_SHORT if self._closing else f"The turn failed: {error}")
-            if parcel and not (self._stopping or self._closing):
+                turn.remark(_CUT_SHORT if self._process.closing else f"The turn failed: {error}")
+            if parcel and not (self._stopping or self._process.closing):
                 self._failed = {letter.id for letter in parcel.letters}, Why.of(error)
         if parcel and parcel.text not in session.prompts:
             if ended_well:
@@ -315,7 +264,7 @@ class AcpChat:
         self._rest()
 
     def _updated(self, update: dict[str, Any]) -> None:
-        session, turn = self._session, self._turn
+        session, turn = self._process.session, self._turn
         if not (session and self.record.session):
             return
         if turn and (mode := turn.announced_mode(update)):
@@ -329,7 +278,7 @@ class AcpChat:
             if stepped or turn.answered != answered:
                 self._save(last_activity=time.time())
         # While a session is being loaded, its settings are not yet the chat's.
-        if session.current(MODE) != self.record.mode and (turn or not self._opening.locked()):
+        if session.current(MODE) != self.record.mode and (turn or not self._process.lock.locked()):
             self._save_settings(session)
 
     async def _permit(self, request: wire.Permission) -> object:
@@ -341,7 +290,7 @@ class AcpChat:
             self._agent().entry, request, tool.title if tool else None
         )
         if not allowed and any(option.kind == "allow_once" for option in request.options):
-            asking = self._background.spawn(self._host.ask_person(self.id, permissions.describe(request)))
+            asking = self._background.spawn(self._host.persons_answer(self.id, permissions.describe(request)))
             self._asking.add(asking)
             self.report()
             try:
@@ -352,13 +301,13 @@ class AcpChat:
                 self.report()
             if asking.cancelled() or self._stopping:
                 return permissions.CANCELLED
-            allowed = asking.result()
+            allowed = bool(asking.result())
         turn.decided(call, allowed)
         return permissions.answer(request, allowed)
 
     async def stop(self) -> bool:
-        async with self._opening:
-            session, prompts = self._session, set(self._prompts)
+        async with self._process.lock:
+            session, prompts = self._process.session, set(self._prompts)
             if not (session and prompts):
                 return False
             self._stopping = True
@@ -369,14 +318,12 @@ class AcpChat:
                     asking.cancel()
                 if not (await asyncio.wait(prompts, timeout=_CANCEL_S))[1]:
                     return True
-            await self._let_go()
+            await self._process.let_go()
             await asyncio.wait(prompts, timeout=_CANCEL_S)
             return True
 
     async def close(self) -> None:
-        self._closing = True
-        self._idle.cancel()
-        await self._let_go()
+        await self._process.close()
         if self._prompts:
             await asyncio.wait(self._prompts, timeout=_CANCEL_S)
         await self._background.close()

@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from device_agent.errors import PeerhailError
+from device_agent.harnesses import processes
 from device_agent.harnesses.acp.agents import Agent
 from device_agent.text import clip, one_line
 
@@ -26,27 +27,23 @@ _AUTH_REQUIRED = -32000
 
 class Program:
     @classmethod
-    async def start(cls, agent: Agent, folder: str, handlers: Handlers) -> Self:
-        command, environ = agent.command, agent.environment()
+    async def start(cls, agent: Agent, folder: str, handlers: Handlers, *, tools: bool) -> Self:
+        command, environ = await agent.invocation(folder, tools=tools)
         # 40 MB and most of a second: not for an agent that runs no such chat, and not on the event loop.
         await asyncio.to_thread(import_module, "acp")
         theirs, ours = os.pipe()
         try:
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", f"{__package__}.keeper", str(theirs), *command),
+            process = await processes.spawn(
+                [sys.executable, "-P", "-m", f"{__package__}.keeper", str(theirs), *command],
+                environ | {"PWD": folder},
+                folder,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.PIPE,
-                cwd=folder,
-                env=environ | {"PWD": folder},
                 pass_fds=[theirs],
-                start_new_session=True,
             )
-        except BaseException as error:
+        except BaseException:
             os.close(ours)
-            if isinstance(error, OSError):
-                problem = f"Cannot start {agent.name} in {folder}: {error.strerror}."
-                raise PeerhailError("harness_failed", problem) from None
             raise
         finally:
             os.close(theirs)

@@ -11,14 +11,15 @@ from msgspec import Struct
 from broker.protocol.version import __version__
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.acp import wire
-from device_agent.harnesses.acp.agents import SERVER, Agent
+from device_agent.harnesses.acp.agents import Agent
 from device_agent.harnesses.acp.program import Program
+from device_agent.harnesses.acp.wire import SERVER
+from device_agent.harnesses.base import LABEL
 from device_agent.model import Access
 
 MODE, MODEL, EFFORT = "mode", "model", "thought_level"  # ACP's categories of setting
 
 _TURN_S = 7 * 86400.0
-_LABEL = "<peerhail-message "
 _PROMPTS_KEPT = 100  # only the latest hand-over can be in doubt
 _CHOICES_SHOWN = 20
 
@@ -47,9 +48,9 @@ class Session:
         self.loads = self.forks = False
         self.prompts: deque[str] = deque(maxlen=_PROMPTS_KEPT)  # ours, that the agent has shown it holds
 
-    async def start(self, folder: str) -> None:
+    async def start(self, folder: str, *, tools: bool) -> None:
         handlers = {"session/update": self._updated, "session/request_permission": self._asked}
-        self.program = await Program.start(self._agent, folder, dict(handlers))
+        self.program = await Program.start(self._agent, folder, dict(handlers), tools=tools)
 
     async def open(
         self, folder: str, server: list[str] | None, *, load: str | None = None, fork: str | None = None
@@ -166,6 +167,6 @@ class Session:
             self._on_update(update)
 
     def _end_prompt(self) -> None:
-        _, *messages = "".join(self._replay or ()).split(_LABEL)
-        self.prompts.extend(_LABEL + message for message in messages)
+        _, *messages = "".join(self._replay or ()).split(LABEL)
+        self.prompts.extend(LABEL + message for message in messages)
         self._replay = []

@@ -1,22 +1,18 @@
 """Connecting an ACP agent. Nothing of its own is changed: each chat is given our tools as it starts."""
 
-import asyncio
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from device_agent.config import Settings
 from device_agent.errors import PeerhailError
+from device_agent.harnesses import processes
 from device_agent.harnesses.acp.agents import TESTED_VERSIONS, Agent, entry
 from device_agent.harnesses.base import Check, Connection, Harness, Host
 from device_agent.home import Home
-from device_agent.text import one_line
-
-_VERSION_S = 30.0
 
 
 class AcpIntegration:
@@ -52,29 +48,19 @@ class AcpIntegration:
 
     async def check(self, home: Home, settings: Mapping[str, str]) -> list[Check]:
         agent = replace(self._agent, places=settings)
-        name, again = agent.name, f"peerhail connect {agent.name}"
+        name, tested, printed = agent.name, TESTED_VERSIONS.get(agent.name), ""
         try:
-            program = agent.command[0]
-            done = await asyncio.to_thread(
-                subprocess.run,
-                [program, "--version"],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                env=agent.environment(),
-                timeout=_VERSION_S,
-            )
+            program, environ = agent.command[0], agent.environment()
         except PeerhailError as error:
             return [Check(name, False, error.message)]
-        except OSError as error:
-            return [Check(name, False, f"Cannot run {program}: {error.strerror}.", again)]
-        except subprocess.TimeoutExpired:
-            return [Check(name, False, f"{program} gave no version in {_VERSION_S:.0f} s.", again)]
-        tested = TESTED_VERSIONS.get(name)
-        if done.returncode and tested:
-            return [Check(name, False, f"{program} does not run: {one_line(done.stderr[-200:])}", again)]
-        number = re.search(r"\d+(\.\d+)+", "" if done.returncode else done.stdout)
+        if not shutil.which(program, path=environ.get("PATH")):
+            return [Check(name, False, f"{program} is not where it was.", f"peerhail connect {name}")]
+        try:
+            printed = await processes.run([program, "--version"], environ)
+        except PeerhailError as error:
+            if tested:  # another may have no such option
+                return [Check(name, False, error.message, f"peerhail connect {name}")]
+        number = re.search(r"\d+(\.\d+)+", printed)
         version = f"version {number[0]}" if number else "of unknown version"
         trial = f"tested with {tested}" if tested else "not tested with it"
         return [Check(name, True, f"{program} is {version}; peerhail was {trial}.")]

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct, field
 
 VERSION = 1
+SERVER = "peerhail"  # the name under which a chat is given our MCP server
 
 
 class Wire(Struct, frozen=True, rename="camel"):

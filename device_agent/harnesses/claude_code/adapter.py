@@ -79,21 +79,23 @@ class ClaudeCode:
         self._host = host
         self._settings = settings
         self._installation = Installation(settings["folder"])
-        self._roll = Roll(host, self._installation)
         self._background = Background()
+        self._roll = Roll(host, settings, self._installation, self._background)
         self._postings = host.shelf("claude posting", _Posting)
         # On disk, because the pipe repeats a call that an agent's restart cut short.
         self._calls = host.shelf("claude call", str)
 
     async def open(self) -> None:
         await self._roll.open()
+        for chat in [chat for chat in self._postings if not self._roll.chat(chat)]:
+            del self._postings[chat]
 
     async def close(self) -> None:
         await self._background.close()
         self._roll.close()
 
     def _holder(self, chat: Chat) -> Session | None:
-        return next((one for one in self._roll.holders(chat.id) if not one.automation), None)
+        return next(iter(self._roll.holders(chat.id)), None)
 
     async def _nearest(self, lineage: tuple[int, ...]) -> Session | None:
         roll = self._roll
@@ -174,8 +176,8 @@ class ClaudeCode:
 
     async def access(self, chat: Chat) -> Access | None:
         self._roll.refresh()
-        found = {one.access for one in self._roll.holders(chat.id) if not one.automation}
-        return found.pop() if len(found) == 1 else None
+        fresh = self._roll.chat(chat.id)
+        return fresh.access if fresh else None
 
     def _transcript(self, chat: Chat) -> Path | None:
         session = self._holder(chat)
@@ -219,8 +221,13 @@ class ClaudeCode:
         session.last_reply = None
 
     async def deliver(self, chat: Chat, parcel: Parcel) -> None:
-        if not (session := self._holder(chat)):
-            parcel.returned()
+        ending = chat.id in self._roll.jobs.ending
+        if not (session := self._holder(chat)) or ending:
+            if not ending and await self._roll.jobs.wake(chat):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_START_S):
+                        await self._roll.changed.until("", lambda: self._holder(chat))
+            parcel.returned()  # it is handed over again once the chat has room
             return
         if earlier := session.delivery:  # the agent has ended it without us
             earlier.end(earlier.parcel.lost)
@@ -249,21 +256,11 @@ class ClaudeCode:
 
     async def stop(self, chat: Chat) -> bool:
         self._roll.refresh()
-        holders = [one for one in self._roll.holders(chat.id) if not one.automation]
-        return any(await asyncio.gather(*(one.stop() for one in holders)))
+        return any(await asyncio.gather(*(one.stop() for one in self._roll.holders(chat.id))))
 
     async def start(self, launch: Launch) -> str:
         # If the caller leaves, the chat still comes to life, and must not pass for one of the person's.
-        outcome = await asyncio.shield(self._background.spawn(self._outcome(launch)))
-        if isinstance(outcome, PeerhailError):
-            raise outcome
-        return outcome
-
-    async def _outcome(self, launch: Launch) -> str | PeerhailError:
-        try:
-            return await self._start(launch)
-        except PeerhailError as error:
-            return error
+        return await self._background.see_through(self._start(launch))
 
     async def _start(self, launch: Launch) -> str:
         def claim(session: Session) -> None:

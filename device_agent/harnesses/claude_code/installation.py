@@ -48,6 +48,7 @@ class Entry(Struct, frozen=True, rename="camel"):
     entrypoint: str | None = None
     job_id: str | None = None
     spare: bool = False  # started ahead of need, and no chat yet
+    unwatched: bool = False  # in the background, with no terminal attached
     name: str | None = None
     name_source: str | None = None
     status: str | None = None
@@ -68,7 +69,7 @@ class Entry(Struct, frozen=True, rename="camel"):
             return False
 
 
-def _settings_in(source: Path | str) -> dict[str, Any]:
+def _json_object(source: Path | str) -> dict[str, Any]:
     with suppress(OSError, ValueError):
         found = json.loads(source.read_bytes() if isinstance(source, Path) else source)
         if isinstance(found, dict):
@@ -91,6 +92,14 @@ class Installation:
                 found[path.stem] = msgspec.json.decode(path.read_bytes(), type=Entry)
         return found
 
+    def job_state(self, job: str) -> Path:
+        return self.folder / "jobs" / job / "state.json"
+
+    def has_nothing_planned(self, job: str) -> bool:
+        """No command, monitor or scheduled wake-up, which would end with the job's process."""
+        pending = _json_object(self.job_state(job)).get("inFlight")
+        return isinstance(pending, dict) and pending.get("tasks") == pending.get("queued") == 0
+
     def transcript(self, entry: Entry) -> Path:
         """Where it is, or else where it is likely to be."""
         name = f"{entry.session_id}.jsonl"
@@ -99,19 +108,19 @@ class Installation:
 
     def settings(self, entry: Entry | None = None) -> Iterator[dict[str, Any]]:
         """Each layer that we can see, of all chats or of one, strongest first."""
-        yield _settings_in(_MANAGED)
+        yield _json_object(_MANAGED)
         if entry:
             with suppress(psutil.Error):
                 words = psutil.Process(entry.pid).cmdline()
                 for before, word in pairwise(words):
                     if before == "--settings" or word.startswith("--settings="):
                         given = word.removeprefix("--settings=")
-                        yield _settings_in(
+                        yield _json_object(
                             given if given.lstrip().startswith("{") else Path(entry.cwd, given)
                         )
             for name in ("settings.local.json", "settings.json"):
-                yield _settings_in(Path(entry.cwd, ".claude", name))
-        yield _settings_in(self.folder / "settings.json")
+                yield _json_object(Path(entry.cwd, ".claude", name))
+        yield _json_object(self.folder / "settings.json")
 
     def values(self, *keys: str, entry: Entry | None = None) -> list[Any]:
         """One setting, from each layer that has it."""

@@ -1,62 +1,37 @@
 """Starts a chat in Claude Code's background service, where it outlives the agent and a person can attach."""
 
-import asyncio
 import json
 import re
-import subprocess
 from collections.abc import Mapping
 
 from device_agent.errors import PeerhailError
+from device_agent.harnesses import processes
 from device_agent.harnesses.base import Launch
 from device_agent.harnesses.claude_code.installation import Installation, access_of
-from device_agent.harnesses.claude_code.plugin import TOOLS
-from device_agent.harnesses.processes import chat_environment
 from device_agent.model import Access, Level
 from device_agent.text import one_line
 
-_RUN_S = 60.0
 # Claude Code attaches the file that a first prompt names after an @, with no permission asked. It leaves
 # quoted lines alone, so the message stays as written, but the label holds a title that a model may choose.
 _MENTION = re.compile(r"(?<![A-Za-z0-9\\/])@")
 # Left to itself, a background chat moves to a worktree of its own before it edits.
 _SETTINGS = json.dumps({"worktree": {"bgIsolation": "none"}})
-# From a chat that works alone: every way to other chats, and the questions that would wait for a person.
-_WITHHELD = f"{TOOLS},SendMessage,ListAgents,ExitPlanMode,AskUserQuestion"
+# From a chat that works alone: all that MCP servers offer, every way to other chats, and the questions that
+# would wait for a person. The servers still start, since ours also posts the person's mail.
+_WITHHELD = (
+    "mcp__*,ListMcpResourcesTool,ReadMcpResourceTool,ReadMcpResourceDirTool,"
+    "SendMessage,ListAgents,ExitPlanMode,AskUserQuestion"
+)
 
 
 async def run(
     settings: Mapping[str, str], *arguments: str, folder: str | None = None, stdin: str = ""
 ) -> str:
-    """What the program prints."""
-    environment = chat_environment({})
-    environment.pop("CLAUDE_CONFIG_DIR", None)
+    environ = processes.chat_environment()
+    environ.pop("CLAUDE_CONFIG_DIR", None)
     if "variable" in settings:
-        environment["CLAUDE_CONFIG_DIR"] = settings["variable"]
-    try:
-        done = await asyncio.to_thread(
-            subprocess.run,
-            [settings["program"], *arguments],
-            input=stdin,
-            cwd=folder,
-            env=environment,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_RUN_S,
-            start_new_session=True,
-        )
-    except subprocess.TimeoutExpired:
-        raise PeerhailError("timeout", f"Claude Code did not answer in {_RUN_S:.0f} s.") from None
-    except OSError as error:
-        raise PeerhailError(
-            "harness_failed",
-            f"Cannot run {settings['program']}: {error.strerror}. Run `peerhail connect claude` again.",
-        ) from None
-    if done.returncode:
-        raise PeerhailError(
-            "harness_failed", f"Claude Code says: {one_line(done.stderr or done.stdout)[-500:]}"
-        )
-    return done.stdout
+        environ["CLAUDE_CONFIG_DIR"] = settings["variable"]
+    return await processes.run([settings["program"], *arguments], environ, folder, stdin)
 
 
 def mode_for(access: Access | None, forked: str | None, installation: Installation) -> str | None:

@@ -1,18 +1,19 @@
 """Follows which chats are running, and reports each one's state as it changes."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from device_agent.concurrency import Signal
+from device_agent.concurrency import Background, Signal
 from device_agent.harnesses import watching
 from device_agent.harnesses.base import Chat, Host
 from device_agent.harnesses.claude_code.history import History
 from device_agent.harnesses.claude_code.hook import TRACES
 from device_agent.harnesses.claude_code.installation import Entry, Installation
+from device_agent.harnesses.claude_code.jobs import Jobs
 from device_agent.harnesses.claude_code.session import Session
 
 _TRACE_KEPT_S = 600  # a chat that is only starting may have left one already
@@ -28,8 +29,11 @@ class Birth:
 
 
 class Roll:
-    def __init__(self, host: Host, installation: Installation) -> None:
+    def __init__(
+        self, host: Host, settings: Mapping[str, str], installation: Installation, background: Background
+    ) -> None:
         self.history = History(host, installation)
+        self.jobs = Jobs(host, settings, installation, background, self._report)
         self.sessions: dict[int, Session] = {}  # by pid
         self.unclaimed: set[int] = set()  # new background chats, any of which may be one that we are starting
         self.changed = Signal()
@@ -49,6 +53,7 @@ class Roll:
         self.refresh()
         for id in past:
             self._report(id)
+        self.jobs.keep_only(self.chat)
         self._sweep()
 
     def close(self) -> None:
@@ -56,12 +61,13 @@ class Roll:
         self._watches.close()
         for session in self.sessions.values():
             session.close(ended=False)
+            self.jobs.leave(session)
         self.sessions.clear()
 
     def holders(self, id: str) -> list[Session]:
-        """Two processes can hold one chat. The first of them takes its mail."""
-        found = (one for one in self.sessions.values() if one.id == id)
-        return sorted(found, key=lambda one: (one.automation, one.entry.started_at))
+        """Two processes can hold one chat. The first of them takes its mail. Headless runs are left out."""
+        found = (one for one in self.sessions.values() if one.id == id and not one.automation)
+        return sorted(found, key=lambda one: one.entry.started_at)
 
     def refresh(self) -> None:
         if not self._open:
@@ -86,18 +92,24 @@ class Roll:
         if not birth and entry.kind == "bg" and any(not one.job for one in self._births):
             self.unclaimed.add(entry.pid)
             return
-        session = Session(self._host, self._installation, entry, lambda one: self._report(one.id), self._end)
+        session = Session(self._host, self._installation, entry, self._changed, self._end)
         self.sessions[entry.pid] = session
         session.read_traces()
         self.history.update(session.id, session.transcript)
         session.title = self.history.title(session.id)
-        if birth and not birth.session:
+        if birth and birth.job and not birth.session:
             birth.session = session
+            self.jobs.add(session, birth.job)
             birth.claim(session)
         session.update()
 
+    def _changed(self, session: Session) -> None:
+        self.jobs.follow(session)
+        self._report(session.id)
+
     def _end(self, session: Session) -> None:
         session.close(ended=True)
+        self.jobs.leave(session)
         del self.sessions[session.entry.pid]
         self.history.update(session.id, session.transcript)
         self._report(session.id)
@@ -105,20 +117,20 @@ class Roll:
         self.changed.fire()
 
     def _report(self, id: str) -> None:
-        if chat := self._chat(id):
-            self._host.report(chat)
+        if chat := self.chat(id):
+            self._host.report(replace(chat, room=0) if id in self.jobs.ending else chat)
         else:
+            self.jobs.forget(id)
             self._host.forget(id)
 
-    def _chat(self, id: str) -> Chat | None:
-        holders = self.holders(id)
-        if not holders or holders[0].automation:
-            # A headless run may carry on a person's chat, which stays theirs.
-            return self.history.chat(id) or (holders[0].chat() if holders else None)
-        chat = holders[0].chat()
-        if any(one.access != chat.access for one in holders if not one.automation):
-            return replace(chat, access=None)
-        return chat
+    def chat(self, id: str) -> Chat | None:
+        if holders := self.holders(id):
+            chat = holders[0].chat()
+            return chat if all(one.access == chat.access for one in holders) else replace(chat, access=None)
+        past = self.history.chat(id)
+        if headless := next((one for one in self.sessions.values() if one.id == id), None):
+            return past or headless.chat()  # it may carry on a person's chat, which stays theirs
+        return past and self.jobs.asleep(past)
 
     def vanished(self, id: str, path: Path) -> None:
         self.history.update(id, path)

@@ -25,7 +25,7 @@ from device_agent.model import Ability, Access, Status
 
 T = TypeVar("T")
 
-_PARCEL_MESSAGES = 8
+PARCEL_MESSAGES = 8
 _STOP_S = 20.0
 _STARTING_S = 15.0  # by then a new chat has run its hooks and its MCP server, if it ever will
 _LISTING_S = 0.3  # from the handshake until Claude Code has taken in the tools
@@ -128,7 +128,7 @@ class Session:
             folder=entry.cwd,
             access=self.access,
             can=frozenset(can),
-            room=_PARCEL_MESSAGES if self.hooked and self._postman and not self.awaits_first_prompt else 0,
+            room=PARCEL_MESSAGES if self.hooked and self._postman and not self.awaits_first_prompt else 0,
             prompts_person=self._prompts_person,
             automation=self.automation,
             model=self.model,

@@ -7,22 +7,30 @@ from typing import Any
 
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat, Host, Launch, Line, Origin, Parcel
-from device_agent.harnesses.codex import callers, history
+from device_agent.harnesses.codex import callers, history, stopping
 from device_agent.harnesses.codex.access import Permissions, launch_settings
 from device_agent.harnesses.codex.installation import Installation
 from device_agent.harnesses.codex.live import Live, quietly
 from device_agent.harnesses.codex.mail import Mail
 from device_agent.harnesses.codex.server import Server
 from device_agent.harnesses.codex.threads import Started, Threads
-from device_agent.harnesses.codex.wire import CLIENT_ID_PREFIX, SERVER_NAME, Resumed, text_input
+from device_agent.harnesses.codex.wire import CLIENT_ID_PREFIX, Configured, Resumed, text_input
 from device_agent.model import Access, Status, Transcript, new_id
 
 _TURN_BEGINS_S = 30
 _TURN_ENDS_S = 10
 
 
-def _overrides(*, tools: bool) -> dict[str, object]:
-    return {} if tools else {f"mcp_servers.{SERVER_NAME}.enabled": False}
+async def _overrides(server: Server, folder: str, *, tools: bool) -> dict[str, object]:
+    """MCP servers run outside the sandbox. Codex has no switch for all, and apps and plugins add more."""
+    if tools:
+        return {}
+    names = (await server.call("config/read", Configured, cwd=folder)).config.mcp_servers
+    return {
+        "mcp_servers": {name: {"enabled": False} for name in names},
+        "features.apps": False,
+        "features.plugins": False,
+    }
 
 
 class Codex:
@@ -42,8 +50,7 @@ class Codex:
             return None
         if claim.thread and claim.on_daemon:
             live = await self._threads.find(await self._daemon.awaited(), claim.thread)
-            # A command can name any thread. One with nothing running is surely not the caller.
-            if live and (live.running or await live.has_commands()):
+            if live and await callers.is_borne_out(claim, live):
                 await self._refresh(live)
                 return live.id
         elif claim.thread:
@@ -55,7 +62,7 @@ class Codex:
         raise PeerhailError(
             "refused",
             "This call comes from inside Codex, but not from one of its chats. Sub-agents, `codex exec` "
-            "runs and commands that outlive their chat cannot use peerhail. "
+            "runs, `!` commands and commands that outlive their chat cannot use peerhail. "
             "Leave it to the chat, or run it in a terminal of your own.",
         )
 
@@ -81,20 +88,21 @@ class Codex:
             return await history.read(server, chat.id, turns)
 
     async def deliver(self, chat: Chat, parcel: Parcel) -> None:
-        live = await quietly(self._awake(chat.id))
+        live = await quietly(self._awake(chat))
         if live and (live.status is not Status.CLOSED or chat.id in self._threads.started):
             await self._mail.deliver(live, parcel)
         else:
             parcel.returned()
 
-    async def _awake(self, id: str) -> Live | None:
+    async def _awake(self, chat: Chat) -> Live | None:
         """Loads a chat that peerhail started. Any other is the person's to resume."""
+        id = chat.id
         if not (started := self._threads.started.get(id)):
             return self._threads.live.get(id)
         server = await self._daemon.running()
         if live := await self._threads.find(server, id):
             return live
-        overrides = _overrides(tools=started.tools)
+        overrides = await _overrides(server, chat.folder or "", tools=started.tools)
         resumed = await server.call(
             "thread/resume", Resumed, threadId=id, excludeTurns=True, config=overrides
         )
@@ -123,7 +131,8 @@ class Codex:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_TURN_ENDS_S):
                     await live.until(lambda: live.steps != steps)
-        return stopped
+        # After the chat, which could otherwise start more of them.
+        return await stopping.stop_sub_agents(live.server, chat.id) or stopped
 
     async def start(self, launch: Launch) -> str:
         server = await self._daemon.running()
@@ -153,7 +162,7 @@ class Codex:
         settings = {
             "cwd": launch.folder,
             "model": launch.model,
-            "config": _overrides(tools=launch.tools) | effort,
+            "config": await _overrides(server, launch.folder, tools=launch.tools) | effort,
             **launch_settings(launch.access),
         }
         if launch.fork_of:

@@ -1,5 +1,6 @@
 """Which thread a local process acts for, when it runs under Codex."""
 
+import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -9,14 +10,19 @@ from msgspec import Struct
 
 from device_agent.harnesses.base import Origin
 from device_agent.harnesses.codex import programs
+from device_agent.harnesses.codex.live import Live
 
 _THREAD_VARIABLE = "CODEX_THREAD_ID"
+_CALL_VARIABLE = "CODEX_TOOL_CALL_ID"
+# Codex lists a command a moment after it has started it, and announces nothing when it does.
+_PAUSES_S = (0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 
 
 class Claim(Struct, frozen=True):
     thread: str | None  # None when nothing says which
     on_daemon: bool = False
     pid: int = 0  # of the Codex process
+    call: str | None = None  # for a command, the tool call that it says it runs under
 
 
 def claim_of(origin: Origin, meta: Mapping[str, Any] | None) -> Claim | None:
@@ -26,16 +32,31 @@ def claim_of(origin: Origin, meta: Mapping[str, Any] | None) -> Claim | None:
     `_meta` that it likes, so there the environment decides, and the outermost one that names a thread.
     """
     named: str | None = None
+    call: str | None = None
     for depth, pid in enumerate(origin.lineage):
         with suppress(psutil.Error):
             process = psutil.Process(pid)
             if depth and programs.is_codex(process) and not _is_sandbox(process):
                 if not named and depth == 1 and meta and isinstance(meta.get("threadId"), str):
                     named = meta["threadId"]
-                return Claim(named, programs.is_daemon(process), pid)
-            named = process.environ().get(_THREAD_VARIABLE) or named
+                return Claim(named, programs.is_daemon(process), pid, call)
+            if (environ := process.environ()).get(_THREAD_VARIABLE):
+                named, call = environ[_THREAD_VARIABLE], environ.get(_CALL_VARIABLE, "")
     # A command that has left its parents behind still carries the variable.
     return Claim(None) if named else None
+
+
+async def is_borne_out(claim: Claim, live: Live) -> bool:
+    """A command can name any thread, since their ids are listed. The ids of their tool calls are not."""
+    if claim.call is None:
+        return live.running or bool(await live.commands())
+    for pause in _PAUSES_S:
+        await asyncio.sleep(pause)
+        if claim.call in await live.commands():
+            return True
+        if not (claim.call and live.running):
+            break
+    return False
 
 
 def _is_sandbox(process: psutil.Process) -> bool:

@@ -7,9 +7,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from device_agent.concurrency import Alarm, Background, Signal
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.codex.folders import FolderWatch
 from device_agent.harnesses.codex.installation import Installation
 from device_agent.harnesses.codex.server import NoDaemon, Server, private, shared
+from device_agent.harnesses.watching import Cancel, follow
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Daemon:
         self._stirred = asyncio.Event()
         self._tried = asyncio.Event()
         self._changed = Signal()
-        self._watches: list[FolderWatch] = []
+        self._watches: list[Cancel] = []
         self._stand_in: Server | None = None
         self._stand_in_stack = AsyncExitStack()
         self._stand_in_lock = asyncio.Lock()
@@ -44,13 +44,13 @@ class Daemon:
     async def open(self) -> None:
         """Returns after the first attempt to join."""
         folders = self._codex.socket.parent, self._codex.daemon_folder
-        self._watches = [FolderWatch(folder, self._stirred.set) for folder in folders]
+        self._watches = [follow(folder, self._stirred.set) for folder in folders]
         self._background.spawn(self._stay())
         await self._tried.wait()
 
     async def close(self) -> None:
-        for watch in self._watches:
-            watch.close()
+        for cancel in self._watches:
+            cancel()
         self._linger.cancel()
         await self._background.close()
         await self._stand_in_stack.aclose()

@@ -3,20 +3,17 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from msgspec import Struct
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.processes import chat_environment
+from device_agent.harnesses import processes
 
 NAME = "codex"
 TESTED_VERSION = "0.177.4"
-
-# The first start of the daemon copies the program, some 400 MB.
-_COMMAND_S = 120
 
 
 class Installation(Struct, frozen=True):
@@ -58,32 +55,16 @@ class Installation(Struct, frozen=True):
         """A process keeps a file here open for each thread that it runs."""
         return self.home / "thread-writer-locks"
 
-    async def spawn(self, *arguments: str, **options: Any) -> asyncio.subprocess.Process:
+    def _invocation(self, arguments: Sequence[str]) -> tuple[list[str], dict[str, str], Path]:
         if not (program := self.program):
             raise PeerhailError(
                 "not_found", "`codex` is not on the PATH. Install Codex, then run `peerhail connect codex`."
             )
-        environment = chat_environment({"CODEX_HOME": str(self.home), "PATH": self.search_path})
-        try:
-            return await asyncio.create_subprocess_exec(
-                program, *arguments, env=environment, cwd=self.home, start_new_session=True, **options
-            )
-        except OSError as error:
-            raise PeerhailError("harness_failed", f"Cannot run {program}: {error}.") from None
+        environ = processes.chat_environment() | {"CODEX_HOME": str(self.home), "PATH": self.search_path}
+        return [program, *arguments], environ, self.home
+
+    async def spawn(self, *arguments: str, **options: Any) -> asyncio.subprocess.Process:
+        return await processes.spawn(*self._invocation(arguments), **options)
 
     async def run(self, *arguments: str) -> str:
-        pipe = asyncio.subprocess.PIPE
-        process = await self.spawn(*arguments, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe)
-        command = " ".join((NAME, *arguments))
-        try:
-            async with asyncio.timeout(_COMMAND_S):
-                output, errors = await process.communicate()
-        except TimeoutError:
-            raise PeerhailError("timeout", f"`{command}` did not end in {_COMMAND_S} s.") from None
-        finally:
-            if process.returncode is None:
-                process.kill()
-        if process.returncode:
-            said = errors.decode(errors="replace").strip()[-500:]
-            raise PeerhailError("harness_failed", f"`{command}` failed: {said}")
-        return output.decode(errors="replace").strip()
+        return await processes.run(*self._invocation(arguments))

@@ -18,11 +18,11 @@ from msgspec.structs import replace
 from device_agent.concurrency import Alarm, Background, Signal
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Host
-from device_agent.harnesses.codex import history, rollout
+from device_agent.harnesses.codex import history, rollout, stopping
 from device_agent.harnesses.codex.access import Permissions
 from device_agent.harnesses.codex.server import Refusal, Server
 from device_agent.harnesses.codex.terminal import Terminal
-from device_agent.harnesses.codex.wire import Event, Item, Page, Resumed, Thread, ThreadStatus, Turn
+from device_agent.harnesses.codex.wire import Command, Event, Item, Page, Resumed, Thread, ThreadStatus, Turn
 from device_agent.harnesses.watching import on_change
 from device_agent.model import WIDEST, Access, Status
 
@@ -168,6 +168,7 @@ class Live:
             self.thread = replace(self.thread, preview=item.prompt or "")
         if item.from_person:
             self._host.prompted(self.id)
+            self.terminal.prompted()
 
     def _completed(self, turn: Turn) -> None:
         if turn.status == "interrupted":
@@ -271,23 +272,16 @@ class Live:
             await self.server.do("thread/unsubscribe", threadId=self.id)
         await self.read_log()
 
-    async def has_commands(self) -> bool:
-        page = await self.server.call("thread/backgroundTerminals/list", Page[object], threadId=self.id)
-        return bool(page.data)
+    async def commands(self) -> set[str]:
+        """The ids of the tool calls whose commands are running."""
+        page = await self.server.call("thread/backgroundTerminals/list", Page[Command], threadId=self.id)
+        return {command.item_id for command in page.data}
 
     async def stop(self) -> bool:
         if not self.running:
             return False
         async with self.attached():
-            latest = await history.turns(self.server, self.id, 1, "notLoaded")
-            try:
-                turn = self._turn or (latest[0].id if latest else "")
-                await self.server.do("turn/interrupt", threadId=self.id, turnId=turn)
-            except Refusal:
-                if self.thread.status.active:  # else it ended by itself just now
-                    raise
-            # An interrupt leaves the turn's commands running.
-            await self.server.do("thread/backgroundTerminals/clean", threadId=self.id)
+            await stopping.interrupt(self.server, self.id, self._turn)
         return True
 
 

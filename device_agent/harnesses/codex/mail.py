@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Host, Parcel
+from device_agent.harnesses.base import Host, Parcel, label_of
 from device_agent.harnesses.codex import history
 from device_agent.harnesses.codex.live import Live
 from device_agent.harnesses.codex.server import Refusal, Server
@@ -16,11 +16,6 @@ from device_agent.harnesses.codex.wire import CLIENT_ID_PREFIX, Begun, Item, tex
 
 # Input that was accepted starts a turn at once. A thread that stays idle for this long has dropped it.
 _QUIET_S = 10
-
-
-def _mark(message: str) -> str:
-    """How a message's label opens. Quoted text cannot hold it."""
-    return f'<peerhail-message id="{message}"'
 
 
 class Mail:
@@ -69,7 +64,7 @@ class Mail:
                 await _quiet(live, lambda: taken or begun.turn.id in live.interrupted)
                 if taken:
                     return
-                if live.gone or await history.holds(live.server, live.id, _mark(messages[0])):
+                if live.gone or await history.holds(live.server, live.id, label_of(messages[0])):
                     parcel.lost()  # `shows` has the last word
                     return
         except PeerhailError:
@@ -88,7 +83,7 @@ class Mail:
         while True:
             steps = live.steps if live else 0
             pending = live and live.running and self.may_be_pending(chat, message)
-            if await history.holds(server, chat, _mark(message)):
+            if await history.holds(server, chat, label_of(message)):
                 return True
             if not (live and pending) or live.gone:
                 return False

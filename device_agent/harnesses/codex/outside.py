@@ -8,9 +8,8 @@ from pathlib import Path
 from device_agent.concurrency import Alarm, Background
 from device_agent.harnesses.codex import programs, rollout
 from device_agent.harnesses.codex.access import Permissions
-from device_agent.harnesses.codex.folders import FolderWatch
 from device_agent.harnesses.codex.installation import Installation
-from device_agent.harnesses.watching import Cancel, on_change, on_exit
+from device_agent.harnesses.watching import Cancel, follow, on_change, on_exit
 
 # A look goes through the machine's processes, and changes come in bursts.
 _SETTLE_S = 0.5
@@ -26,14 +25,14 @@ class Outside:
         self._changed = changed
         self._looking = asyncio.Lock()
         self._due = Alarm(lambda: background.spawn(self.look()))
-        self._watches: dict[str, FolderWatch] = {}
+        self._watches: dict[str, Cancel] = {}
         self._exits: dict[int, Cancel] = {}
         self._logs: dict[str, Cancel] = {}
         self.holders: dict[str, programs.Holder] = {}
         self.permissions: dict[str, Permissions | None] = {}
 
     async def open(self) -> None:
-        self._watches["locks"] = FolderWatch(self._codex.locks, self._stir)
+        self._watches["locks"] = follow(self._codex.locks, self._stir)
         self.holders = await self._scan()
 
     def _stir(self) -> None:
@@ -66,15 +65,13 @@ class Outside:
                 self._stir()  # for what was written since the scan
         # A first prompt changes nothing among the locks, but it does write to Codex's index.
         if all(holder.log for holder in holders.values()):
-            if watch := self._watches.pop("index", None):
-                watch.close()
+            if cancel := self._watches.pop("index", None):
+                cancel()
         elif "index" not in self._watches:
-            self._watches["index"] = FolderWatch(self._codex.home, self._stir)
+            self._watches["index"] = follow(self._codex.home, self._stir)
         return holders
 
     def close(self) -> None:
         self._due.cancel()
-        for watch in self._watches.values():
-            watch.close()
-        for cancel in (*self._exits.values(), *self._logs.values()):
+        for cancel in (*self._watches.values(), *self._exits.values(), *self._logs.values()):
             cancel()

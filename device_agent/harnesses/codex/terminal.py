@@ -1,7 +1,8 @@
 """Whether a person's terminal still shows a thread.
 
 The daemon keeps a thread loaded for a while after its last client has gone, and does not say that it has.
-Mail delivered then would run a turn that nobody sees, so we follow the terminal's process.
+Mail delivered then would run a turn that nobody sees, so we follow the terminal's process, and take a
+terminal that opens another thread to have left this one.
 """
 
 import asyncio
@@ -27,8 +28,12 @@ class Terminal:
         self._own_resumes = 0
         self._closed = False
         self._outlasted = Alarm(self._someone_came)
-        self.shown = False
-        self.left = False  # neither is true of a thread that some other kind of client opened
+        self.pid: int | None = None  # None too for a thread that some other kind of client opened
+        self.left = False
+
+    @property
+    def shown(self) -> bool:
+        return bool(self.pid) and not self.left
 
     async def find(self) -> None:
         try:
@@ -38,14 +43,23 @@ class Terminal:
             return
         if not port:
             return
-        pid = await programs.listener(port)
-        self.shown, self.left = bool(pid), not pid
-        if pid and not self._closed:
-            self._cancel = on_exit(pid, self._exited)
+        self.pid = await programs.listener(port)
+        self.left = not self.pid
+        if self.pid and not self._closed:
+            self._cancel = on_exit(self.pid, self._exited)
 
     def _exited(self) -> None:
-        self.shown, self.left = False, True
+        self.pid = None
+        self.leave()
+
+    def leave(self) -> None:
+        self.left = True
         self._changed()
+
+    def prompted(self) -> None:
+        """By the person, who has not left after all."""
+        if self.pid:
+            self.left = False
 
     def rests(self, resting: bool) -> None:
         if resting and self.left:

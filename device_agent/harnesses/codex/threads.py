@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from device_agent.concurrency import Background
-from device_agent.harnesses.base import Chat, Host
+from device_agent.harnesses.base import LABEL, Chat, Host
 from device_agent.harnesses.codex import history
 from device_agent.harnesses.codex.daemon import Daemon
 from device_agent.harnesses.codex.installation import NAME, Installation
@@ -52,7 +52,7 @@ class Started(Struct, frozen=True):
 def _title(thread: Thread) -> str:
     if thread.name:
         return thread.name
-    return "New chat" if thread.preview.startswith("<peerhail-") else thread.preview or "New chat"
+    return "New chat" if thread.preview.startswith(LABEL) else thread.preview or "New chat"
 
 
 class Threads:
@@ -170,6 +170,8 @@ class Threads:
         return self._opening.get(id)
 
     async def _open(self, server: Server, id: str) -> Live | None:
+        # Not one that is at work, which may have made this thread with a tool of Codex's own.
+        resting = {other: other.steps for other in self.live.values() if not other.running}
         try:
             while True:
                 async with self.births:
@@ -185,6 +187,12 @@ class Threads:
                 )
                 self._unreported.add(id)
                 await live.open()
+                for other, steps in resting.items():
+                    if live.terminal.shown and (other.terminal.pid, other.steps) == (
+                        live.terminal.pid,
+                        steps,
+                    ):
+                        other.terminal.leave()
                 if not live.gone:  # else it may have been loaded anew already
                     return live
         finally:

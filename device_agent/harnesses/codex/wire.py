@@ -63,6 +63,20 @@ class Found(Record, frozen=True):
     thread: Thread
 
 
+class Config(Struct, frozen=True):
+    mcp_servers: dict[str, Any] = {}
+
+
+class Configured(Record, frozen=True):
+    config: Config
+
+
+class Command(Record, frozen=True):
+    """One that is running."""
+
+    item_id: str
+
+
 class Sandbox(Record, frozen=True):
     type: str
 

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from functools import partial
 
 from device_agent.harnesses import watching
 from tests.support.waiting import soon
@@ -28,4 +29,17 @@ async def test_a_file_is_followed_from_before_it_exists_and_through_its_removal(
         await soon(lambda: seen[-1] == "changed")
         shutil.rmtree(tmp_path / "a")
         await soon(lambda: seen[-1] is None)
+    unwatch()
+
+
+async def test_a_folder_that_is_made_again_at_once_is_still_followed(tmp_path):
+    folder = tmp_path / "home" / "control"
+    seen = set()
+    unwatch = watching.follow(folder, lambda: seen.update(path.name for path in folder.glob("*")))
+    for names in ("ab", "cd"):
+        folder.mkdir(parents=True)
+        for name in names:
+            (folder / name).touch()
+            await soon(partial(seen.__contains__, name))
+        shutil.rmtree(folder.parent)
     unwatch()

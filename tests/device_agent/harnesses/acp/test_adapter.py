@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -130,6 +132,27 @@ def test_a_sleeping_chat_whose_folder_is_gone_is_closed_and_its_mail_waits(solo)
     shutil.rmtree(solo.folder / "project")
     assert solo.call("send", address="Odd", text="Anyone?")["state"] == "received"
     assert finish(solo)["status"] == "closed"
+
+
+def test_a_chat_is_forgotten_once_it_cannot_run_again_and_has_been_quiet_for_a_month(solo):
+    connect(solo, "--loads")
+    for title in ("Odd", "Old", "Old and gone", "Gone"):
+        (folder := solo.folder / title).mkdir()
+        chat = start(solo, title=title, folder=str(folder))
+        solo.call("wait", addresses=[chat["address"]], timeout=30)
+    solo.run("down")
+    for title in ("Old and gone", "Gone"):
+        shutil.rmtree(solo.folder / title)
+    with closing(sqlite3.connect(solo.home.database)) as database, database:
+        for key, data in database.execute(
+            "SELECT key, data FROM records WHERE kind = 'harness: acp odd'"
+        ).fetchall():
+            if (record := json.loads(data))["title"].startswith("Old"):
+                record["last_activity"] -= 31 * 86400
+                update = "UPDATE records SET data = ? WHERE kind = 'harness: acp odd' AND key = ?"
+                database.execute(update, (json.dumps(record).encode(), key))
+    solo.start()
+    assert {chat["title"] for chat in solo.call("chats")["chats"]} == {"Odd", "Old", "Gone"}
 
 
 def test_stopping_the_agent_ends_the_turn_and_says_that_it_was_cut_short(solo):

@@ -1,10 +1,11 @@
 import itertools
 import json
+from fnmatch import fnmatchcase
 
 import pytest
 
 from device_agent.config import AcpAgent, Settings
-from device_agent.harnesses.acp import permissions, wire
+from device_agent.harnesses.acp import opencode, permissions, wire
 from device_agent.harnesses.acp.agents import BUILT_IN, Agent, entry
 from device_agent.model import Access, Level
 
@@ -27,14 +28,42 @@ def test_a_plan_mode_is_read_only_only_where_it_is_known_to_block_writes():
 
 
 def test_the_config_amends_a_built_in_agent_and_the_persons_own_json_is_kept(monkeypatch):
-    monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", '{"model": "mine", "agent": {"mine": {}}}')
-    settings = Settings(acp={"opencode": AcpAgent(folds_prompts=False, env={"EXTRA": "1"})})
-    agent = Agent("opencode", entry("opencode", settings))
+    monkeypatch.setenv("CONTENT", '{"model": "mine", "agent": {"mine": {}}}')
+    env = {"EXTRA": "1", "CONTENT": {"agent": {"added": {}}}}
+    agent = Agent(
+        "opencode", entry("opencode", Settings(acp={"opencode": AcpAgent(folds_prompts=False, env=env)}))
+    )
     assert (agent.command, agent.entry.folds_prompts) == (["opencode", "acp"], False)
     environ = agent.environment()
-    content = json.loads(environ["OPENCODE_CONFIG_CONTENT"])
-    assert (environ["EXTRA"], content["model"]) == ("1", "mine")
-    assert set(content["agent"]) == {"mine", "peerhail-ask", "peerhail-read-only"}
+    content = json.loads(environ["CONTENT"])
+    assert (environ["EXTRA"], content["model"], set(content["agent"])) == ("1", "mine", {"mine", "added"})
+
+
+def decision(layers, tool, argument):
+    """As OpenCode decides: the last rule that matches, and otherwise "allow"."""
+    found = "allow"
+    for layer in layers:
+        for tools, rule in ({"*": layer} if isinstance(layer, str) else layer).items():
+            for pattern, action in ({"*": rule} if isinstance(rule, str) else rule).items():
+                if fnmatchcase(tool, tools) and fnmatchcase(argument, pattern):
+                    found = action
+    return found
+
+
+@pytest.mark.parametrize("most", ["ask", "deny"])
+def test_our_opencode_modes_allow_no_change_unasked_and_keep_denied_what_the_person_denies(most):
+    """Promise 6."""
+    names = ["*", "bash", "b*", "r*", "*_*", "mail_*", "peerhail_send", "read"]
+    actions = ["allow", "deny", {"rm *": "deny"}, {"*": "deny", "ls": "allow"}]
+    calls = list(itertools.product(["bash", "edit", "mail_send", "peerhail_send", "read"], ["ls", "rm x"]))
+    for chosen in itertools.permutations(names, 3):
+        for rules in itertools.product(actions, repeat=3):
+            theirs = [dict(zip(chosen[:2], rules, strict=False)), {chosen[2]: rules[2]}]
+            ours = [*theirs, opencode.rules(theirs, most)]
+            for tool, argument in calls:
+                before, after = decision(theirs, tool, argument), decision(ours, tool, argument)
+                assert after == "deny" or before != "deny", (theirs, tool, argument)
+                assert after in (most, "deny") or tool in ("peerhail_send", "read"), (theirs, tool, argument)
 
 
 @pytest.mark.parametrize(
