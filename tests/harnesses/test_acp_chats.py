@@ -262,14 +262,14 @@ def test_an_opencode_chat_forks_itself_and_its_sub_agents_cannot_act(model, desk
 
 
 def test_what_the_person_denies_in_opencode_stays_denied_in_a_chat_that_asks(model, desk):
-    rules = {"*": "allow", "bash": {"*": "allow", "touch denied": "deny"}, "edit": "deny"}
-    # More than a pipe holds, as settings with long prompts are.
-    settings = {"permission": rules, "agent": {"long": {"prompt": "word " * 100_000}}}
+    rules = {"*": "allow", "bash": {"*": "allow", "touch denied": "deny"}, "edit": "deny", "glob": "allow"}
+    long = {"prompt": "word " * 100_000}  # more than a pipe holds
+    settings = {"permission": rules, "agent": {"build": {"permission": {"glob": "deny"}}, "long": long}}
     (desk.folder / "opencode.json").write_text(json.dumps(settings))
     script = model.script(Shell("touch denied"), Shell("touch asked"))
     start(desk, "opencode", script, access="full")
     assert "touch asked" in desk.approve_next()["text"]
-    assert not {"edit", "write"} & set(model.wait_done(script).tools)
+    assert {"edit", "write", "glob", "grep"} & set(model.wait_done(script).tools) == {"grep"}
     assert [path.name for path in desk.folder.glob("*ed")] == ["asked"]
 
 

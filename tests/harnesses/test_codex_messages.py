@@ -17,6 +17,7 @@ from tests.harnesses.codex_chats import (
     wait_unloaded,
 )
 from tests.rig import Echo, Gate, Mcp, Say, Shell, SubAgent, Tool, wait_until
+from tests.support.devices import PEERHAIL
 
 
 @pytest.fixture(autouse=True)
@@ -292,6 +293,10 @@ def test_a_shell_command_is_its_chat_and_never_the_person(model, desk):
     as_chat, nameless, _ = model.wait_done(script).results
     assert "person_only" in as_chat and '"error"' in nameless
     wait_until(lambda: listener.texts == ["hello"])
+    desk.wait_status(chat, "idle")
+    terminal.submit(f"!{PEERHAIL} approvals --json > answer")
+    answer = desk.machine.project / "answer"
+    assert "not from one of its chats" in wait_until(lambda: answer.exists() and answer.read_text())
 
 
 @pytest.mark.parametrize("arguments", [[], ["-m", "gpt-6.3-astra"]], ids=["direct", "through JavaScript"])

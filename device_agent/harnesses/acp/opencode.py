@@ -61,8 +61,11 @@ def rules(theirs: Sequence[Rules], most: str) -> dict[str, Rule]:
             if tools == "*":
                 add(tools, rule)
                 for_all(rule)
-            elif tools.startswith(_OURS) or (tools.isalpha() and tools not in _CHANGING):
+            elif tools.startswith(_OURS):
                 add(tools, rule)
+            elif tools.isalpha() and tools not in _CHANGING:
+                # A bare * would let in an MCP server whose name begins the same. " *" matches nothing too.
+                add(f"{tools} *" if tools in found else tools, rule)
             else:
                 add(tools, _capped(rule, most))
     # Sub-agents run under rules of their own, and OpenCode does not pass on their permission requests.

@@ -45,7 +45,7 @@ def decision(layers, tool, argument):
     for layer in layers:
         for tools, rule in ({"*": layer} if isinstance(layer, str) else layer).items():
             for pattern, action in ({"*": rule} if isinstance(rule, str) else rule).items():
-                if fnmatchcase(tool, tools) and fnmatchcase(argument, pattern):
+                if fnmatchcase(tool, tools.removesuffix(" *")) and fnmatchcase(argument, pattern):
                     found = action
     return found
 
@@ -54,9 +54,13 @@ def decision(layers, tool, argument):
 def test_our_opencode_modes_allow_no_change_unasked_and_keep_denied_what_the_person_denies(most):
     """Promise 6."""
     names = ["*", "bash", "b*", "r*", "*_*", "mail_*", "peerhail_send", "read"]
-    actions = ["allow", "deny", {"rm *": "deny"}, {"*": "deny", "ls": "allow"}]
-    calls = list(itertools.product(["bash", "edit", "mail_send", "peerhail_send", "read"], ["ls", "rm x"]))
-    for chosen in itertools.permutations(names, 3):
+    actions = ["allow", {"rm *": "deny"}, {"*": "deny", "ls": "allow"}]
+    calls = list(
+        itertools.product(
+            ["bash", "edit", "mail_send", "reader_send", "peerhail_send", "read"], ["ls", "rm x"]
+        )
+    )
+    for chosen in itertools.product(names, repeat=3):
         for rules in itertools.product(actions, repeat=3):
             theirs = [dict(zip(chosen[:2], rules, strict=False)), {chosen[2]: rules[2]}]
             ours = [*theirs, opencode.rules(theirs, most)]
