@@ -1,8 +1,8 @@
 """The two connections that a replica holds to one Redis server: commands, and subscriptions.
 
-Commands run in the order given. Whatever is queued while a pipeline is in flight goes in the next one, so
-one fsync serves many devices and none waits for a timer. Nothing is ever retried: a command whose outcome
-is unknown ends the node, and with it every device connection that relied on it.
+Commands run in the order given. Those of one turn of the event loop leave together, without waiting for
+earlier replies, and Redis serves whatever it has been sent with one fsync. Nothing is ever retried: a command
+whose outcome is unknown ends the node, and with it every device connection that relied on it.
 """
 
 import asyncio
@@ -78,6 +78,28 @@ class _Subscription:
         self.listeners: list[Listener] = []
 
 
+class _Queue:
+    """Commands on their way out on one connection."""
+
+    def __init__(self, connection: AbstractConnection) -> None:
+        self._connection = connection
+        self._packed: list[bytes] = []
+        self._filled = asyncio.Event()
+
+    def add(self, command: Command) -> None:
+        self._packed.append(_pack(command))
+        self._filled.set()
+
+    async def keep_sending(self) -> None:
+        while await self._filled.wait():
+            self._filled.clear()
+            await self._connection.send_packed_command(self._take(), check_health=False)
+
+    def _take(self) -> list[bytes]:
+        packed, self._packed = self._packed, []
+        return packed
+
+
 class Node:
     def __init__(
         self, commands: AbstractConnection, events: AbstractConnection, on_lost: Callable[[str], None]
@@ -87,23 +109,21 @@ class Node:
         self._on_lost = on_lost
         self._lost: str | None = None
         self._scripts: set[str] = set()
-        self._queued: list[bytes] = []
+        self._queued = _Queue(commands)
         self._replies: deque[Reply] = deque()
-        self._has_queued = asyncio.Event()
         self._subscriptions: dict[bytes, _Subscription] = {}
-        self._changes: list[bytes] = []
+        self._changes = _Queue(events)
         self._confirmations: deque[tuple[bytes, bytes, Reply]] = deque()
-        self._has_changes = asyncio.Event()
-        self._tasks = [spawn(self._guard(work)) for work in (self._pump, self._subscribe, self._hear)]
+        works = (self._queued.keep_sending, self._read_replies, self._changes.keep_sending, self._hear)
+        self._tasks = [spawn(self._guard(work)) for work in works]
 
     def send(self, command: Command, reply: Reply) -> None:
         """`reply` is always called, and never before this returns."""
         if self._lost:
             asyncio.get_running_loop().call_soon(reply, Unavailable(self._lost))
             return
-        self._queued.append(_pack(command))
+        self._queued.add(command)
         self._replies.append(reply)
-        self._has_queued.set()
 
     def load(self, script: Script) -> None:
         if script.sha not in self._scripts:
@@ -156,9 +176,8 @@ class Node:
         if self._lost:
             reply(Unavailable(self._lost))
             return
-        self._changes.append(_pack((verb, channel) if channel else (verb,)))
+        self._changes.add((verb, channel) if channel else (verb,))
         self._confirmations.append((verb, channel, reply))
-        self._has_changes.set()
 
     async def _guard(self, work: Callable[[], Awaitable[None]]) -> None:
         reason = "the connection to Redis ended"
@@ -169,26 +188,11 @@ class Node:
         finally:
             self._on_lost(reason)
 
-    async def _pump(self) -> None:
+    async def _read_replies(self) -> None:
         while not self._lost:
-            await self._has_queued.wait()
-            self._has_queued.clear()
-            pipeline, self._queued = self._queued, []
-            await self._commands.send_packed_command(pipeline, check_health=False)
-            count = len(pipeline)
-            del pipeline
-            for _ in range(count):
-                value = await _read(self._commands)
-                if self._lost:
-                    return
+            value = await _read(self._commands)
+            if not self._lost:
                 _notify(self._replies.popleft(), value)
-
-    async def _subscribe(self) -> None:
-        while True:
-            await self._has_changes.wait()
-            self._has_changes.clear()
-            changes, self._changes = self._changes, []
-            await self._events.send_packed_command(changes, check_health=False)
 
     async def _hear(self) -> None:
         while not self._lost:
