@@ -1,7 +1,7 @@
 """A sender and a receiver on each kind of broker, doing the same and no more.
 
 The sender counts what the broker has confirmed. The receiver notes each number, and acknowledges all that it
-has with one frame whenever it has caught up.
+has with one frame, as seldom as the agent does.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ from collections import deque
 from contextlib import asynccontextmanager
 
 import psutil
+from websockets.asyncio.server import broadcast
 
 from benchmarks import tools
 from benchmarks.arrivals import PATIENCE_S, Misdelivery
@@ -25,8 +26,10 @@ from broker.protocol.wire import encode
 from broker.store.access import issue_signup
 from broker.store.store import Store
 from broker.store.topology import Topology
+from device_agent.concurrency import Alarm, Background
 from device_agent.link import exchange, sealing
 from device_agent.link.calls import Message, decode_calls
+from device_agent.link.session import ACK_BYTES, ACK_DELAY_S
 from tests.support.brokers import RawDevice
 from tests.support.ports import free_port
 
@@ -46,6 +49,7 @@ class Channel:
         self.arrived = []
         self._problem = None
         self._changed = asyncio.Event()
+        self._ack, self._acknowledged = Alarm(self._send_ack), 0
 
     async def send(self, count):
         numbers = range(self.sent, self.sent + count)
@@ -59,6 +63,17 @@ class Channel:
                 raise Misdelivery(self._problem)
             self._changed.clear()
             await self._changed.wait()
+
+    def _took(self, last):
+        self._last = last
+        self._changed.set()
+        self._ack.set(
+            ACK_DELAY_S if (len(self.arrived) - self._acknowledged) * PAYLOAD_BYTES < ACK_BYTES else 0
+        )
+
+    def _send_ack(self):
+        self._acknowledged = len(self.arrived)
+        self._acknowledge(self._last)
 
     def _fail(self, problem):
         self._problem = str(problem)
@@ -153,7 +168,7 @@ class Opaque(Channel):
             self._posts += 1
             self._open.append((self._posts, holds))
             posts.append(frames.Post(self._posts, envelope))
-        await self._sender.link.send(*posts)
+        broadcast([self._sender.link.websocket], encode(posts))
 
     async def confirm(self):
         async for data in self._sender.link.websocket:
@@ -170,8 +185,10 @@ class Opaque(Channel):
             if mail := [one for one in frames.decode_broker_frames(data) if isinstance(one, frames.Mail)]:
                 for one in mail:
                     self.arrived += self._unwrap(one.envelope)
-                self._changed.set()
-                await self._receiver.link.send(frames.Ack(mail[-1].number))
+                self._took(mail[-1])
+
+    def _acknowledge(self, mail):
+        broadcast([self._receiver.link.websocket], encode([frames.Ack(mail.number)]))
 
 
 class Sealed(Opaque):
@@ -246,7 +263,7 @@ class Nats(Machine):
                 if not (one_stream and stream):
                     stream = await self.new_stream(sender, count)
                 channels.append(channel := NatsChannel(sender, f"{stream}.to{number}", pack))
-                receiver, channel.subscription = await self.mailbox(stream, f"to{number}", channel.receive)
+                receiver, _ = await self.mailbox(stream, f"to{number}", channel.receive)
                 connections += [sender, receiver]
                 await sender.subscribe(channel.inbox, cb=channel.confirm)
             yield channels
@@ -265,6 +282,7 @@ class NatsChannel(Channel):
         super().__init__()
         self._sender, self._subject, self._pack = sender, subject, pack
         self._open = deque()
+        self._acks = Background()
         self.inbox = sender.new_inbox()
 
     async def _post(self, numbers):
@@ -283,6 +301,7 @@ class NatsChannel(Channel):
     async def receive(self, message):
         data = message.data
         self.arrived += [int(data[at : at + _DIGITS]) for at in range(0, len(data), PAYLOAD_BYTES)]
-        self._changed.set()
-        if not self.subscription.pending_msgs:
-            await message.ack()
+        self._took(message)
+
+    def _acknowledge(self, message):
+        self._acks.spawn(message.ack())

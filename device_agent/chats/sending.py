@@ -74,6 +74,8 @@ class Sending:
         self._grants = grants
         self._in_call: set[str] = set()
         carrier.outbox.failed.listen(self._failed)
+        link.changed.listen(self._reconsider)
+        link.seen.listen(self._reconsider)
 
     async def author(self, id: str) -> Author:
         """A chat, with the access that it has now and the hops that a message from it would carry."""
@@ -154,6 +156,11 @@ class Sending:
             raise
         finally:
             self._in_call.discard(mail.id)
+
+    def _reconsider(self, _: str) -> None:
+        """A send that waits for a receipt need not, once the link or the other device has gone."""
+        for id in self._in_call:
+            self._outbox.changed.fire(id)
 
     def _is_settled(self, id: str) -> bool:
         """A reason beside an open state says why nothing more will come soon."""

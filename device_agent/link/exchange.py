@@ -134,7 +134,7 @@ class Exchange:
         except ProtocolError as error:
             log.warning("dropped an envelope: %r", error)
         if isinstance(frame, frames.Mail):
-            self._database.after_commit(partial(session.acknowledge, frame.number))
+            self._database.after_commit(partial(session.acknowledge, frame), hurry=False)
         return None
 
     def _senders_roster(self, header: Header) -> Roster | None:

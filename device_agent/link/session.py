@@ -9,6 +9,7 @@ from broker.protocol import frames
 from broker.protocol.envelope import Envelope
 from broker.protocol.frames import Problem
 from broker.protocol.limits import SILENCE_IN_HEARTBEATS
+from device_agent.concurrency import Alarm
 from device_agent.errors import PeerhailError
 from device_agent.link.problems import BrokerRefusal
 from device_agent.link.socket import PATIENCE_S, Socket
@@ -19,6 +20,11 @@ Fate = Callable[[Problem | None], object]
 # A live post is never confirmed, so only the latest are remembered in case they bounce.
 _LIVE_POSTS_KEPT = 1024
 
+# An acknowledgement only frees the mailbox, so it rides with the next frame. It goes alone after this long,
+# or for this much mail, which is well within what the broker sends unacknowledged.
+ACK_DELAY_S = 0.05
+ACK_BYTES = 256 << 10
+
 
 class Session:
     def __init__(self, socket: Socket, heartbeat_s: float) -> None:
@@ -28,9 +34,9 @@ class Session:
         self._stored: OrderedDict[int, Fate] = OrderedDict()
         self._live: OrderedDict[int, Fate] = OrderedDict()
         self._requests: dict[int, asyncio.Future[Problem | None]] = {}
-        self._acknowledged = -1
+        self._taken = self._taken_bytes = 0  # the last mail taken, and the size of what is unacknowledged
+        self._ack = Alarm(self._send_ack)
         self._heard_at = 0.0
-        self.send = socket.send
         self.abort = socket.abort
 
     async def run(self, on_frame: Callable[[frames.BrokerFrame, "Session"], None]) -> None:
@@ -64,6 +70,10 @@ class Session:
             await asyncio.sleep(self._heartbeat_s)
         self.abort()
 
+    def send(self, frame: frames.DeviceFrame) -> None:
+        self._send_ack()
+        self._socket.send(frame)
+
     @property
     def unconfirmed_posts(self) -> int:
         return len(self._stored)
@@ -76,10 +86,16 @@ class Session:
                 self._live.popitem(last=False)
         self.send(frames.Post(number, envelope))
 
-    def acknowledge(self, number: int) -> None:
-        if number > self._acknowledged:
-            self._acknowledged = number
-            self.send(frames.Ack(number))
+    def acknowledge(self, mail: frames.Mail) -> None:
+        self._taken = max(self._taken, mail.number)
+        self._taken_bytes += len(mail.envelope.header) + len(mail.envelope.body)
+        self._ack.set(ACK_DELAY_S if self._taken_bytes < ACK_BYTES else 0)
+
+    def _send_ack(self) -> None:
+        if self._taken_bytes:
+            self._taken_bytes = 0
+            self._ack.cancel()
+            self._socket.send(frames.Ack(self._taken))
 
     async def request(self, make: Callable[[int], frames.Request]) -> None:
         """Sends the frame that `make` builds from a request number, and raises unless the broker did it."""
@@ -97,6 +113,7 @@ class Session:
             raise BrokerRefusal(problem)
 
     def close(self) -> None:
+        self._ack.cancel()
         for waiter in self._requests.values():
             if not waiter.done():
                 waiter.set_exception(

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Raw
 from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.server import broadcast
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.proxy import get_proxy
 from websockets.uri import parse_uri
@@ -82,32 +83,26 @@ class Socket:
         self._connection = connection
         self._endpoint = endpoint
         self._unread: deque[frames.BrokerFrame] = deque()
-        self._unsent: deque[bytes] = deque()
+        self._unsent: list[Raw] = []
         self._unsent_bytes = 0
-        self._wake = asyncio.Event()
 
     def send(self, frame: frames.DeviceFrame) -> None:
         """Frames sent in one step of the event loop travel together."""
-        self._unsent.append(data := encode(frame))
+        data = encode(frame)
+        if self._unsent_bytes + len(data) > MAX_MESSAGE_BYTES - _ARRAY_PREFIX_BYTES:
+            self._flush()
+        if not self._unsent:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._unsent.append(Raw(data))
         self._unsent_bytes += len(data)
-        self._wake.set()
-        if self._unsent_bytes > _MAX_UNSENT_BYTES:
-            self.abort()
 
-    async def keep_sending(self) -> None:
-        while await self._wake.wait():
-            self._wake.clear()
-            while self._unsent:
-                batch = [Raw(self._unsent.popleft())]
-                size = len(batch[0])
-                while self._unsent and size + len(self._unsent[0]) <= MAX_MESSAGE_BYTES - _ARRAY_PREFIX_BYTES:
-                    batch.append(Raw(self._unsent.popleft()))
-                    size += len(batch[-1])
-                self._unsent_bytes -= size
-                try:
-                    await self._connection.send(encode(batch))
-                except ConnectionClosed:
-                    return  # the reader reports it
+    def _flush(self) -> None:
+        batch, self._unsent, self._unsent_bytes = self._unsent, [], 0
+        transport = self._connection.transport
+        if batch and not transport.is_closing():  # if it is, the reader reports it
+            broadcast([self._connection], encode(batch))  # the library's one send that needs no task
+            if transport.get_write_buffer_size() > _MAX_UNSENT_BYTES:
+                self.abort()
 
     async def receive(self) -> frames.BrokerFrame:
         try:
@@ -177,11 +172,9 @@ async def dial(endpoint: Endpoint) -> AsyncIterator[Socket]:
         )
         raise _unreachable(endpoint, cause) from None
     socket = Socket(connection, endpoint)
-    sending = asyncio.create_task(socket.keep_sending())
     try:
         if tls and endpoint.pin:
             _check_pin(connection, endpoint)
         yield socket
     finally:
-        sending.cancel()
         socket.abort()

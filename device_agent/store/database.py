@@ -86,13 +86,13 @@ class Database:
         except sqlite3.OperationalError as error:
             raise self._fail(error) from None
 
-    def after_commit(self, callback: Callable[[], object]) -> None:
+    def after_commit(self, callback: Callable[[], object], *, hurry: bool = True) -> None:
         """Calls back once all writes so far are on disk, and never if they are lost."""
         if not self._sql.in_transaction:
             callback()
             return
         self._callbacks.append(callback)
-        if self._alarm:
+        if self._alarm and hurry:
             self._alarm.set()
 
     async def durable(self, since: int | None = None) -> None:
