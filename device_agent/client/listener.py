@@ -88,11 +88,16 @@ class Listener:
             self._reattach()
         raise PeerhailError("usage", "This listener is closed.")
 
-    def take(self, count: int = 1) -> list[results.Message]:
-        """Waits for mail, and returns at most `count` messages. Follow it with `confirm` or `give_back`."""
+    def take(self, count: int = 1, *, confirm: bool = False) -> list[results.Message]:
+        """Waits for mail, and returns at most `count` messages. Follow it with `confirm` or `give_back`.
+
+        With `confirm`, it first confirms what it returned last, which is quicker than a call of its own.
+        """
+        if confirm and self._answers:
+            self.confirm()
         if self._in_turn:
             self.reply(None)
-        messages: list[results.Message] = self._do("take", None, count=count)
+        messages: list[results.Message] = self._do("take", None, count=count, confirm=confirm)
         self._last_taken = {message["id"]: message["text"] for message in messages}
         return messages
 

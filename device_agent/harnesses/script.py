@@ -58,6 +58,7 @@ class Arrival(Struct, frozen=True, kw_only=True):
 
 class _Take(Struct, tag="take", tag_field="do"):
     count: int
+    confirm: bool = False  # as `taken` would, and one commit serves both
 
 
 class _Taken(Struct, tag="taken", tag_field="do"):
@@ -244,7 +245,9 @@ class Scripts:
         if not (listener := self._on_line.get(line)):
             raise PeerhailError("usage", "This connection is no script chat: call `listen` first.")
         match msgspec.convert(request, _Take | _Taken | _Returned | _Reply):
-            case _Take(count):
+            case _Take(count, confirm):
+                if confirm:
+                    listener.taken()
                 parcel = await self.take(listener, count)
                 return [{"id": one.id, "text": one.text, "from": one.sender} for one in parcel.letters]
             case _Taken():

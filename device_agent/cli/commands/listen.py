@@ -45,13 +45,15 @@ def listen(run: Run) -> None:
     ) as listener:
         run.done({"event": "ready", "chat": listener.chat}, f"Listening as {named(listener.chat)}.")
         left = options.count or sys.maxsize
+        if options.exec:
+            for _ in range(left):
+                _answer(run, listener, *listener.take())
+            return
         while left:
-            messages = listener.take(1 if options.exec else min(left, _BATCH))
+            messages = listener.take(min(left, _BATCH), confirm=True)
             left -= len(messages)
-            if options.exec:
-                _answer(run, listener, messages[0])
-            else:
-                _pass_on(run, listener, messages)
+            _pass_on(run, listener, messages)
+        listener.confirm()
 
 
 def _tell(away: bool) -> None:
@@ -71,7 +73,6 @@ def _pass_on(run: Run, listener: Listener, messages: list[Message]) -> None:
         raise
     for message in messages[1:]:
         _show(run, message)
-    listener.confirm()
 
 
 def _answer(run: Run, listener: Listener, message: Message) -> None:
