@@ -26,7 +26,7 @@ def test_with_resending_disabled_the_ledger_fails(tmp_path):
     environment = {"PYTHONPATH": str(tmp_path)}
     balance = run(
         tmp_path,
-        messages=600,
+        messages=4000,  # so that sending goes on for the whole time that the device is off
         faults=1,
         seed=1,
         kinds=[Fleet.wipe_redis],
