@@ -13,6 +13,7 @@ class Label(Enum):
     STAMP = "roster stamp"
     CONNECT = "connect"
     ENVELOPE_SEAL = "envelope seal"
+    ENVELOPE_BODY = "envelope body"
     ENVELOPE_SIGNATURE = "envelope signature"
     RENDEZVOUS = "rendezvous id"
     JOIN_PROOF = "join proof"

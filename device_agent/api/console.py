@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from device_agent.console.server import Console
 
 _SHOWN = 50  # of a chat's messages, and of its activity rows
-# The outbox has no index by recipient, so a chat's messages are looked for among this many of the latest.
-_SEARCHED = 1000
 
 
 class Passage(Value, frozen=True, kw_only=True):
@@ -61,12 +59,13 @@ async def recent_chats(call: Call, archived: bool = False) -> dict[str, object]:
     """Every device's recent chats, and this one's pinned ones however old. No other device is asked."""
     agent = call.agent
     chats = {chat.address: chat for chat in agent.directory.at_hand(call.caller)}
-    local = list(agent.registry.recent(Viewer.PERSON, archived=archived)[0])
-    older = [chat for chat in local if chat.facts.pinned]
-    older += islice((chat for chat in local if chat.archived), KEPT)
+    local, total = agent.registry.recent(Viewer.PERSON, archived=archived)
+    older = [chat for chat in agent.registry.pinned() if archived or not chat.archived]
+    if archived:
+        older += islice((chat for chat in local if chat.archived), KEPT)
     chats |= {view.address: view for view in map(agent.local.view, older)}
     shown = sum(chat.device == agent.membership.name for chat in chats.values())
-    return {"chats": list(chats.values()), "more": len(local) - shown}
+    return {"chats": list(chats.values()), "more": total - shown}
 
 
 @method(Who.PERSON)
@@ -111,8 +110,7 @@ def _passages(agent: Agent, chat: str, device: str) -> list[Passage]:
     """Those to the chat, then those from it, each oldest first."""
     outbox = agent.carrier.outbox
     if device != HERE:
-        ours = [one for one in outbox.latest(_SEARCHED) if (one.peer, one.mail.chat) == (device, chat)]
-        return [_sent(agent, one, incoming=True) for one in ours[-_SHOWN:]]
+        return [_sent(agent, one, incoming=True) for one in outbox.latest_to(_SHOWN, device, chat)]
     passages = [_received(agent, one) for one in agent.carrier.inbox.latest(chat, _SHOWN)]
     passages += (_sent(agent, one, incoming=False) for one in outbox.latest(_SHOWN, chat))
     return passages

@@ -92,13 +92,11 @@ class Activity:
 
     def latest(self, count: int, chat: str | None = None) -> list[Row]:
         """Oldest first."""
-        rows = self._database.rows(
-            """SELECT at, name, actor, chat, target, target_chat, refusal, detail FROM activity
-               WHERE ?1 IS NULL OR ?1 IN (chat, target_chat) ORDER BY number DESC LIMIT ?2""",
-            chat,
-            count,
-        )
-        return [Row(moment(at), *rest) for at, *rest in reversed(rows)]
+        rows = "SELECT * FROM activity"
+        if chat:  # SQLite merges the two indexes, where it would sort all that an OR finds
+            rows = f"{rows} WHERE chat = ?1 UNION {rows} WHERE target_chat = ?1"
+        found = self._database.rows(f"{rows} ORDER BY number DESC LIMIT ?2", chat, count)
+        return [Row(moment(at), *rest) for _, at, *rest in reversed(found)]
 
     def prune(self) -> None:
         self._database.write(

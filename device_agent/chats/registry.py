@@ -118,6 +118,10 @@ class Registry:
     def all(self) -> list[LocalChat]:
         return list(self._chats.values())
 
+    def pinned(self) -> list[LocalChat]:
+        chats = (self._chats.get(id) for id, facts in self._facts.items() if facts.pinned)
+        return [chat for chat in chats if chat and chat.audience is not Audience.NOBODY]
+
     def _audiences(self, viewer: Viewer) -> tuple[Audience, ...]:
         if viewer is Viewer.CHAT and not self._config.settings.thread_tools.enabled:
             raise PeerhailError(

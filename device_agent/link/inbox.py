@@ -56,16 +56,17 @@ class Inbox:
 
     def accept(self, peer: str, mail: Mail) -> Received | None:
         """The mail as stored, if it is new and its turn has come."""
-        ((expected,),) = self._db.write(
-            """INSERT INTO counters (peer, next_in, floor_in) VALUES (?1, ?2, ?2) ON CONFLICT DO UPDATE
-               SET next_in = max(next_in, ?2), floor_in = max(floor_in, ?2) RETURNING next_in""",
-            peer,
-            mail.floor,
-        )
+        expected = max(mail.floor, self._expected(peer))
         known = self._db.rows(
             "SELECT state, revision, why FROM inbox WHERE peer = ? AND id = ?", peer, mail.id
         )
-        match delivery.arrival(mail.seq, expected, known=bool(known)):
+        arrival = delivery.arrival(mail.seq, expected, known=bool(known))
+        self._db.write(
+            """INSERT INTO counters (peer, next_in, floor_in) VALUES (?1, ?2, ?3)
+               ON CONFLICT DO UPDATE SET next_in = ?2, floor_in = max(floor_in, ?3)""",
+            *(peer, expected + (arrival is Arrival.ACCEPT), mail.floor),
+        )
+        match arrival:
             case Arrival.ACCEPT:
                 return self._store(peer, mail)
             case Arrival.REPEAT:
@@ -77,8 +78,10 @@ class Inbox:
                 self._tell(peer, Receipt(mail.id, State.UNCONFIRMED, 0, expected, _FORGOTTEN))
         return None
 
+    def _expected(self, peer: str) -> int:
+        return self._db.value("SELECT next_in FROM counters WHERE peer = ?", peer) or 0
+
     def _store(self, peer: str, mail: Mail) -> Received:
-        self._db.write("UPDATE counters SET next_in = ? WHERE peer = ?", mail.seq + 1, peer)
         ((number,),) = self._db.write(
             """INSERT INTO inbox (peer, id, seq, chat, mail, state, expires_at)
                VALUES (?,?,?,?,?,?,?) RETURNING number""",

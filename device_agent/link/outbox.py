@@ -1,6 +1,7 @@
 """The sender's half of delivery: mail is kept and repeated until it has a final receipt."""
 
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,6 +24,8 @@ _HISTORY_ROWS = 100_000
 
 _GAVE_UP = Why("unconfirmed", "The device has not answered in the 30 days since the message expired.")
 _COLUMNS = "peer, mail, from_chat, shown_to, state, why"
+_NEXT = "SELECT next_out FROM counters WHERE peer = ?1"
+_FLOOR = "SELECT min(seq) FROM outbox WHERE peer = ?1 AND ended_at IS NULL"
 
 decode_why = msgspec.msgpack.Decoder(Why).decode
 
@@ -50,17 +53,18 @@ class Outbox:
 
     def add(self, peer: str, mail: M, *, from_chat: str | None, shown_to: str) -> M:
         """Keeps `mail`, and returns it with its place in the sequence."""
-        seq = self._db.value("SELECT next_out FROM counters WHERE peer = ?", peer) or 1
-        floor = self._floor(peer) or seq
+        ((seq, floor),) = self._db.rows(f"SELECT ({_NEXT}), ({_FLOOR})", peer)
+        seq = seq or 1
+        floor = floor or seq
         if seq - floor >= MAX_OPEN and self.open_count(peer) >= MAX_OPEN:
             raise PeerhailError("rate_limited", f"{MAX_OPEN:,} messages already wait for that device.")
         self._raise_counter(peer, seq + 1)
         mail = replace(mail, seq=seq, floor=floor)
         due_at = None if peer == HERE else 0
         self._db.write(
-            """INSERT INTO outbox (id, peer, seq, mail, from_chat, shown_to, state, due_at)
-               VALUES (?,?,?,?,?,?,?,?)""",
-            *(mail.id, peer, seq, encode(mail), from_chat, shown_to, State.QUEUED, due_at),
+            """INSERT INTO outbox (id, peer, seq, chat, mail, from_chat, shown_to, state, due_at)
+               VALUES (?,?,?,?,?,?,?,?,?)""",
+            *(mail.id, peer, seq, mail.chat, encode(mail), from_chat, shown_to, State.QUEUED, due_at),
         )
         self.changed.fire(mail.id)
         return mail
@@ -69,10 +73,7 @@ class Outbox:
         return next(map(_sent, self._db.rows(f"SELECT {_COLUMNS} FROM outbox WHERE id = ?", id)), None)
 
     def progress(self, id: str) -> tuple[str, bool, bool]:
-        """Its peer, whether it has left the queue, and whether it has ended or has a reason.
-
-        Decodes nothing.
-        """
+        """Its peer, whether it has left the queue, and whether it has ended or has a reason."""
         query = (
             "SELECT peer, state != 'queued', ended_at IS NOT NULL OR why IS NOT NULL FROM outbox WHERE id = ?"
         )
@@ -80,13 +81,15 @@ class Outbox:
 
     def latest(self, count: int, from_chat: str | None = None) -> list[Sent]:
         """Oldest first, and without the agent's own notices."""
-        rows = self._db.rows(
-            f"""SELECT {_COLUMNS} FROM outbox WHERE shown_to != '' AND (?1 IS NULL OR from_chat = ?1)
-                ORDER BY number DESC LIMIT ?2""",
-            from_chat,
-            count,
-        )
-        return [_sent(row) for row in reversed(rows)]
+        return self._latest(count, "from_chat = ?", from_chat) if from_chat else self._latest(count, "1")
+
+    def latest_to(self, count: int, peer: str, chat: str) -> list[Sent]:
+        """To a chat on another device. One here has its inbox."""
+        return self._latest(count, "peer != '' AND peer = ? AND chat = ?", peer, chat)
+
+    def _latest(self, count: int, where: str, *values: str) -> list[Sent]:
+        query = f"SELECT {_COLUMNS} FROM outbox WHERE shown_to != '' AND {where} ORDER BY number DESC LIMIT ?"
+        return [_sent(row) for row in reversed(self._db.rows(query, *values, count))]
 
     def open_count(self, peer: str | None = None) -> int:
         query = "SELECT count(*) FROM outbox WHERE ended_at IS NULL AND (?1 IS NULL OR peer = ?1)"
@@ -120,7 +123,7 @@ class Outbox:
             mails[:] = [replace(mail, floor=floor) for mail in mails]
         return due
 
-    def relayed(self, ids: Iterable[str]) -> None:
+    def relayed(self, ids: list[str]) -> None:
         self._update_queued(ids, "state = ?2, why = NULL", State.RELAYED)
 
     def bounced(self, ids: list[str], why: Why) -> None:
@@ -130,19 +133,17 @@ class Outbox:
         for id in ids:
             self._db.write("UPDATE outbox SET due_at = ? WHERE id = ? AND ended_at IS NULL", due, id)
 
-    def _update_queued(self, ids: Iterable[str], change: str, value: object) -> None:
-        for id in ids:
-            if self._db.write(
-                f"UPDATE outbox SET {change} WHERE id = ?1 AND state = 'queued' RETURNING 1", id, value
-            ):
-                self.changed.fire(id)
+    def _update_queued(self, ids: list[str], change: str, value: object) -> None:
+        for (id,) in self._db.write(
+            f"""UPDATE outbox SET {change}
+                WHERE id IN (SELECT value FROM json_each(?1)) AND state = 'queued' RETURNING id""",
+            *(json.dumps(ids), value),
+        ):
+            self.changed.fire(id)
 
     def receipt(self, peer: str, receipt: Receipt) -> None:
-        query = (
-            "SELECT state, revision, "
-            "next_out FROM outbox JOIN counters USING (peer) WHERE id = ? AND peer = ?"
-        )
-        rows = self._db.rows(query, receipt.id, peer)
+        query = f"SELECT state, revision, ({_NEXT}) FROM outbox WHERE peer = ?1 AND id = ?2"
+        rows = self._db.rows(query, peer, receipt.id)
         if not rows or receipt.next > rows[0][2]:
             self._raise_counter(peer, receipt.next)
         if rows and delivery.supersedes(receipt, State(rows[0][0]), rows[0][1]):
@@ -213,9 +214,7 @@ class Outbox:
             self.failed.fire(id)
 
     def _floor(self, peer: str) -> int | None:
-        floor: int | None = self._db.value(
-            "SELECT min(seq) FROM outbox WHERE peer = ? AND ended_at IS NULL", peer
-        )
+        floor: int | None = self._db.value(_FLOOR, peer)
         return floor
 
     def _raise_counter(self, peer: str, to: int) -> None:

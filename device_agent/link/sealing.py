@@ -16,16 +16,22 @@ _SUITE = Suite(KEM.X25519, KDF.HKDF_SHA256, AEAD.AES_256_GCM)
 OVERHEAD_BYTES = 32 + 16
 
 
+def _signed(header: bytes, sealed: bytes) -> tuple[bytes, bytes]:
+    """Ed25519 would read a long body twice, at half of SHA-256's speed."""
+    return header, Label.ENVELOPE_BODY.digest(sealed)
+
+
 def seal(sender: DeviceKeys, recipient: PublicKeys, header: Header, body: bytes) -> Envelope:
     clear = encode(header)
     key = X25519PublicKey.from_public_bytes(recipient.sealing)
     sealed = _SUITE.encrypt(body, key, Label.ENVELOPE_SEAL.bind(clear))
-    return Envelope(clear, sealed, sender.sign(Label.ENVELOPE_SIGNATURE, clear, sealed))
+    return Envelope(clear, sealed, sender.sign(Label.ENVELOPE_SIGNATURE, *_signed(clear, sealed)))
 
 
 def unseal(recipient: DeviceKeys, sender: PublicKeys, envelope: Envelope) -> bytes:
     """HPKE does not say who sealed: the signature does."""
-    verify(sender.signing, envelope.signature, Label.ENVELOPE_SIGNATURE, envelope.header, envelope.body)
+    signed = _signed(envelope.header, envelope.body)
+    verify(sender.signing, envelope.signature, Label.ENVELOPE_SIGNATURE, *signed)
     try:
         return _SUITE.decrypt(envelope.body, recipient.opening_key, Label.ENVELOPE_SEAL.bind(envelope.header))
     except (InvalidTag, ValueError):

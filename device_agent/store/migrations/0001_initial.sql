@@ -19,6 +19,7 @@ CREATE TABLE outbox (
     id        TEXT NOT NULL UNIQUE,
     peer      TEXT NOT NULL,
     seq       INTEGER NOT NULL,
+    chat      TEXT NOT NULL,
     mail      BLOB NOT NULL,
     from_chat TEXT,
     shown_to  TEXT NOT NULL,
@@ -32,6 +33,8 @@ CREATE TABLE outbox (
 );
 CREATE INDEX outbox_open ON outbox (peer, seq) WHERE ended_at IS NULL;
 CREATE INDEX outbox_due ON outbox (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX outbox_to ON outbox (chat) WHERE peer != '';
+CREATE INDEX outbox_from ON outbox (from_chat) WHERE from_chat IS NOT NULL;
 
 CREATE TABLE inbox (
     number     INTEGER PRIMARY KEY,
@@ -51,6 +54,7 @@ CREATE TABLE inbox (
     ended_at   REAL,
     UNIQUE (peer, id)
 );
+CREATE INDEX inbox_by_chat ON inbox (chat);
 CREATE INDEX inbox_open ON inbox (chat, number) WHERE ended_at IS NULL;
 CREATE INDEX inbox_expiry ON inbox (expires_at) WHERE ended_at IS NULL AND NOT handed;
 CREATE INDEX inbox_held ON inbox (number) WHERE state = 'held';
@@ -86,3 +90,5 @@ CREATE TABLE activity (
     refusal TEXT,
     detail TEXT
 );
+CREATE INDEX activity_by ON activity (chat) WHERE chat IS NOT NULL;
+CREATE INDEX activity_on ON activity (target_chat) WHERE target_chat IS NOT NULL;

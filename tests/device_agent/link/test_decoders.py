@@ -100,6 +100,6 @@ def test_only_the_recipient_can_open_and_nobody_can_sign_anothers_words_as_their
     with pytest.raises(BadSignature):
         sealing.unseal(C, A.public, ENVELOPE)
     header = encode(replace(HEADER, from_device=C.id))
-    signature = C.sign(sealing.Label.ENVELOPE_SIGNATURE, header, ENVELOPE.body)
+    signature = C.sign(sealing.Label.ENVELOPE_SIGNATURE, *sealing._signed(header, ENVELOPE.body))
     with pytest.raises(BadSignature, match="not sealed"):
         sealing.unseal(B, C.public, replace(ENVELOPE, header=header, signature=signature))
