@@ -125,7 +125,7 @@ class Expect(Record, frozen=True, tag=10):
 
 
 class SetAdminToken(Record, frozen=True, tag=11):
-    """Replaces the account's token for the status endpoint; `None` revokes it."""
+    """Replaces this device's token for the status endpoint; `None` revokes it."""
 
     request: Number
     digest: Bytes32 | None  # Label.ADMIN_TOKEN of the token's text

@@ -105,7 +105,7 @@ class AccountCalls(Pool):
         return status
 
     def admin_token(self, *, revoke: bool = False) -> results.AdminToken:
-        """A read-only token for the account's status endpoint. It takes the place of the last one."""
+        """A read-only token for the account's status endpoint, in place of this device's last."""
         token: results.AdminToken = self._call("admin_token", revoke=revoke)
         return token
 

@@ -111,7 +111,7 @@ def _from(kind: str, paste: str) -> str:
 @command(
     "admin-token",
     "Make a read-only token for the account's status endpoint",
-    option("--revoke", "end the current token, and make no new one"),
+    option("--revoke", "end this device's token, and make no new one"),
 )
 def admin_token(run: Run) -> None:
     run.show(run.client.admin_token(revoke=run.options.revoke), _show_token)
@@ -119,10 +119,10 @@ def admin_token(run: Run) -> None:
 
 def _show_token(token: AdminToken) -> None:
     if not token["token"]:
-        screen.say("The token is revoked.")
+        screen.say("This device's token is revoked.")
         return
     screen.out(token["token"])
     screen.say(
-        f"It replaces any earlier token. Send it as `Authorization: Bearer TOKEN` to\n  {token['url']}\n"
+        f"It replaces this device's last. Send it as `Authorization: Bearer TOKEN` to\n  {token['url']}\n"
         f"or open the live page with this link, which holds the token:\n  {token['page']}"
     )
