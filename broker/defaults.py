@@ -33,7 +33,7 @@ FORMER_FRIENDS_S = 90 * 86400
 
 # One connection
 
-# Posts on their way to Redis. Past this the broker stops reading from the device until they are stored.
+# An account's posts on their way to Redis. Past this the broker stops reading from those who send more.
 POST_WINDOW_BYTES = 2 * MIB
 
 # Output that a device has not read. Past the first, live envelopes bounce; past the second, it is cut off.

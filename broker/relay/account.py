@@ -10,6 +10,7 @@ from broker.protocol.frames import Presence, Problem, Seen
 from broker.protocol.roster import Roster
 from broker.relay.mail import MailFeed
 from broker.relay.socket import Socket
+from broker.relay.window import Window
 from broker.settings import Settings
 from broker.store import events, rosters
 from broker.store.keys import AccountKeys
@@ -39,6 +40,7 @@ class Account:
         self.filed = Filed(0, None)
         self.connections: dict[str, Attached] = {}
         self.book = PresenceBook(store, account, silence_s=settings.silence, grace_s=settings.reconnect_grace)
+        self.window = Window()
         self.names = AccountKeys(account)
         self._store = store
         self._listening: asyncio.Task[None] | None = None

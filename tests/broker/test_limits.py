@@ -4,6 +4,7 @@ import asyncio
 import random
 import shutil
 from contextlib import suppress
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -31,6 +32,7 @@ from broker.protocol.frames import (
 )
 from broker.protocol.limits import MAX_BODY_BYTES, MAX_MESSAGE_BYTES
 from broker.protocol.wire import encode
+from broker.relay.window import Window
 from tests.broker.conftest import assert_no_bugs, device_status
 from tests.support.redis import RedisServer
 from tests.support.waiting import PATIENCE_S, soon
@@ -236,3 +238,16 @@ async def test_a_redis_that_dies_in_the_middle_of_a_write_loses_no_mail_that_was
     await soon(lambda: broker.get("/readyz").is_success)
     await b.connect(broker.url)
     assert await b.link.collect(len(stored)) == stored
+
+
+async def test_the_devices_of_an_account_share_one_window_and_go_on_in_turn():
+    window, size = Window(), defaults.POST_WINDOW_BYTES // 2
+    first, second, third, fourth = senders = [Mock() for _ in range(4)]
+    for sender in senders:
+        window.take(size, sender)
+    assert [sender.hold.call_count for sender in senders] == [0, 1, 1, 1]
+    for _ in senders:
+        window.give_back(size)
+    assert [sender.release.call_count for sender in senders] == [0, 1, 0, 0]
+    await soon(lambda: third.release.called and fourth.release.called)
+    assert (first.release.call_count, second.release.call_count) == (0, 1)
