@@ -189,6 +189,7 @@ class Agent:
         self.carrier.receive(Notice, self.courier.expect)
         self.carrier.receive(Task, self.task_running.task_arrived, self.courier.expect)
         self.carrier.receive(Result, self.task_sending.result_arrived)
+        self.host.interruptions.listen(self.orchestra.stop_agents)
         self.questions.answerer = self.remote.answer
         self.exchange.turned_away.listen(self.remote.turned_away)
         self.approvals.arrived.listen(Notifications(self.config, self.background).announce)

@@ -6,6 +6,7 @@ from device_agent.chats.approvals import Approvals
 from device_agent.chats.checkouts import Checkouts
 from device_agent.chats.registry import Registry
 from device_agent.chats.turns import Turns
+from device_agent.concurrency import Signal
 from device_agent.config import Config
 from device_agent.harnesses.base import Chat
 from device_agent.home import Home
@@ -33,6 +34,7 @@ class HarnessHost:
         self.transcripts = Transcripts(database)
         self.durable = database.durable
         self.forget = registry.forget
+        self.interruptions = Signal()  # by chat
         self._database = database
         self._registry = registry
         self._checkouts = checkouts
@@ -63,6 +65,9 @@ class HarnessHost:
             self._turns.ended(known.live, reply)
             if known.live.folder:
                 self._checkouts.touched(known.live.folder)
+
+    def interrupted(self, chat: str) -> None:
+        self.interruptions.fire(chat)
 
     async def ask_person(self, chat: str, text: str) -> bool:
         return bool(await self.persons_answer(chat, text))

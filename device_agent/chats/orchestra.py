@@ -93,8 +93,11 @@ class Orchestra:
 
     def _changed(self, id: str) -> None:
         """Role agents end with their orchestrator."""
-        chat = self._registry.get(id)
-        if chat and chat.facts.orchestra and chat.live.status is Status.CLOSED:
+        if (chat := self._registry.get(id)) and chat.live.status is Status.CLOSED:
+            self.stop_agents(id)
+
+    def stop_agents(self, id: str) -> None:
+        if (chat := self._registry.get(id)) and chat.facts.orchestra:
             for agent in role_agents(self._registry, id):
                 self._background.spawn(self._stop(agent))
 

@@ -151,6 +151,9 @@ class Host(Protocol):
     def turn_ended(self, chat: str, reply: str | None) -> None:
         """For every turn, however it ended, and before the chat is reported idle or closed."""
 
+    def interrupted(self, chat: str) -> None:
+        """Its turn was cut short, as by the person's Stop in its terminal."""
+
     async def persons_answer(self, chat: str, text: str) -> bool | None:
         """Puts a permission request of the harness's own among the approvals. None when nobody answered."""
 

@@ -173,6 +173,7 @@ class Live:
     def _completed(self, turn: Turn) -> None:
         if turn.status == "interrupted":
             self.interrupted.append(turn.id)
+            self._host.interrupted(self.id)
         self._reply = turn.reply or self._reply
         self.end_turn()
 

@@ -54,6 +54,14 @@ async def test_eight_run_at_once_and_stopping_the_orchestrator_stops_them(desk, 
     assert (await desk.do.run_roles(conductor, [], [results[0].agent]))[0].outcome == "finished"
 
 
+async def test_pending_agents_outlast_the_orchestrators_turn_unless_it_was_interrupted(desk, conductor):
+    (result,) = await desk.do.run_roles(conductor, [REVIEW], timeout_s=0)
+    desk.puppet.finish(conductor)
+    assert (await desk.do.run_roles(conductor, [], [result.agent], 0.05))[0].outcome == "pending"
+    desk.agent.host.interrupted(conductor.chat)
+    await soon(lambda: desk.puppet.chats[result.agent].status is Status.IDLE)
+
+
 async def test_only_an_orchestrator_runs_roles_and_a_narrow_one_may_start_another(desk, conductor):
     with refused("disabled"):
         await desk.do.run_roles(desk.puppet.add("plain"), [REVIEW])
