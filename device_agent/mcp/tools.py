@@ -164,9 +164,22 @@ async def fork_chat(
     title: str | None = None,
     worktree: str | None = None,
     branch: str | None = None,
+    model: str | None = None,
+    effort: str | None = None,
+    access: Level | None = None,
+    orchestra: bool = False,
 ) -> str:
     """As start_chat, but the new chat carries this one's history."""
-    plan = Plan(text=text, title=title, folder=worktree, branch=branch)
+    plan = Plan(
+        text=text,
+        title=title,
+        folder=worktree,
+        branch=branch,
+        model=model,
+        effort=effort,
+        access=access,
+        orchestra=orchestra,
+    )
     return results.started(Act.FORK, await call.agent.coordinator.fork(call.caller, None, plan))
 
 

@@ -50,7 +50,7 @@ async def test_each_result_opens_with_its_activity_row(desk, connect):
         ("read_chat", {"chat": "other"}, Act.READ),
         ("stop_chat", {"chat": "other"}, Act.STOP),
         ("start_chat", {"text": "run the tests", "access": "read-only", "model": "small"}, Act.START),
-        ("fork_chat", {}, Act.FORK),
+        ("fork_chat", {"access": "read-only", "model": "small"}, Act.FORK),
         ("update_chat", {"chat": "other", "title": "renamed", "pinned": True}, Act.UPDATE),
         ("propose_orchestra", {"brief": "port it"}, Act.PROPOSE),
     ]
