@@ -25,9 +25,6 @@ from device_agent.model import HERE, Finding, Outcome, Status
 # A remote wait is a lease: the other device forgets it after this long, and we ask again if we still care.
 LEASE_S = 60.0
 _PAUSE_S = 0.5
-# A wait's `after`, when it is for a message that the sender knows a turn has taken. Only by this can a
-# receiver with no record of the message tell one that it has forgotten from one that is still to come.
-_TAKEN = 1
 
 _BY_STATUS = {Status.NEEDS_INPUT: Outcome.NEEDS_INPUT, Status.CLOSED: Outcome.CLOSED}
 
@@ -69,7 +66,7 @@ class Watch:
             if sent.state.failed:
                 return Finding(self._directory.as_known(target), Outcome.UNDELIVERED, why=sent.why)
             if sent.state.final:
-                wait = replace(wait, after=_TAKEN)
+                wait = replace(wait, delivered=True)
         if target.local:
             return await self.here(HERE, caller.viewer, wait)
         if wait.message:
@@ -102,7 +99,7 @@ class Watch:
         status = chat.live.status
         if wait.message:
             item = self._inbox.get(peer, wait.message)
-            if not item and wait.after == _TAKEN:
+            if not item and wait.delivered:
                 raise PeerhailError(
                     "not_found",
                     "The message was delivered, but its reply is no longer kept. The chat can be read.",

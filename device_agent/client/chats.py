@@ -85,10 +85,10 @@ class ChatCalls(Pool):
         try:
             report: results.Report = self._outlast("await_reply", patience_s, id=sent["id"])
         except PeerhailError as error:
+            resume = f" `peerhail messages {sent['id']} --wait` resumes it." * (error.code != "not_found")
             raise PeerhailError(
                 error.code,
-                f"The message was sent, but the wait for its reply failed. {error} "
-                f"`peerhail messages {sent['id']} --wait` resumes it.",
+                f"The message was sent, but the wait for its reply failed. {error}{resume}",
                 error.retry_after_s,
             ) from None
         return report

@@ -99,6 +99,7 @@ class WaitForChat(Record, frozen=True, tag="wait"):
     after: Number  # or for `turns_ended` to pass this
     for_reply: bool  # go on waiting while it needs input or is closed
     again: bool = False
+    delivered: bool = False  # so a receiver with no record of `message` has forgotten it, and need not wait
 
 
 class Announce(Record, frozen=True, tag="announce"):

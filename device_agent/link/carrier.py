@@ -70,9 +70,7 @@ class Carrier:
     def part_with(self, peer: str) -> None:
         """Ends all open mail to and from a device that is no longer trusted."""
         self.outbox.abandon(peer, GONE)
-        for item in self.inbox.open_mail(peer):
-            if not item.handed:
-                self.inbox.set(item, State.REFUSED, GONE)
+        self.inbox.abandon(peer, GONE)
 
     def _accept(self, peer: str, mail: Mail) -> None:
         if item := self.inbox.accept(peer, mail):

@@ -113,6 +113,13 @@ class Inbox:
         self._db.write("UPDATE inbox SET released = 1 WHERE number = ?", item.number)
         self.set(item, State.RECEIVED)
 
+    def abandon(self, peer: str, why: Why) -> None:
+        """The peer will ask for no receipt again, so none need be kept for it."""
+        for item in self.open_mail(peer):
+            if not item.handed:
+                self.set(item, State.REFUSED, why)
+        self._db.write("UPDATE counters SET floor_in = next_in WHERE peer = ?", peer)
+
     def end_turn(self, chat: str, reply: str | None, only: Received | None = None) -> None:
         self._db.write(
             """UPDATE inbox SET in_turn = 0, reply = ?1

@@ -9,6 +9,7 @@ from device_agent.store.database import Database
 
 # Well past what one read returns.
 _KEPT_TURNS = 200
+_KEPT_ROWS = 100_000  # of all chats together
 
 
 class Transcripts:
@@ -44,4 +45,9 @@ class Transcripts:
                     FROM turns
                 ) WHERE age > ?)""",
             _KEPT_TURNS,
+        )
+        self._database.write(
+            """DELETE FROM turns
+               WHERE number <= (SELECT number FROM turns ORDER BY number DESC LIMIT 1 OFFSET ?)""",
+            _KEPT_ROWS,
         )
