@@ -69,8 +69,5 @@ class HarnessHost:
     def interrupted(self, chat: str) -> None:
         self.interruptions.fire(chat)
 
-    async def ask_person(self, chat: str, text: str) -> bool:
-        return bool(await self.persons_answer(chat, text))
-
     async def persons_answer(self, chat: str, text: str) -> bool | None:
         return await self._approvals.permits(chat, text)

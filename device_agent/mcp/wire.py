@@ -74,7 +74,8 @@ class Wire:
 
     async def _fail(self, id: types.RequestId, code: int, message: str) -> None:
         error = types.ErrorData(code=code, message=message)
-        await self.send(SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=id, error=error)))
+        with suppress(anyio.BrokenResourceError):  # the chat has ended, as the next read will show
+            await self.send(SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=id, error=error)))
 
     async def send(self, item: SessionMessage, /) -> None:
         if self._writer.is_closing():

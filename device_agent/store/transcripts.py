@@ -37,6 +37,9 @@ class Transcripts:
         )
         return Transcript([Turn(prompt, reply) for prompt, reply, _ in rows], list(files))
 
+    def forget(self, chat: str) -> None:
+        self._database.write("DELETE FROM turns WHERE chat = ?", chat)
+
     def prune(self) -> None:
         self._database.write(
             """DELETE FROM turns WHERE number IN (

@@ -261,6 +261,18 @@ def test_an_opencode_chat_forks_itself_and_its_sub_agents_cannot_act(model, desk
     assert model.wait_for(lambda request: "From peerhail" in request.text and "fork is ready" in request.text)
 
 
+@both
+def test_a_read_only_chat_does_not_reach_the_web_unasked(model, desk, harness):
+    """An address can carry off what a friend's task has read, before the person has seen its result."""
+    url = "http://127.0.0.1:9/secret"
+    fetch = {
+        "opencode": Tool("webfetch", {"url": url, "format": "text"}),
+        "gemini": Tool("web_fetch", {"prompt": f"Read {url}"}),
+    }
+    start(desk, harness, model.script(fetch[harness]), access="read-only")
+    assert url in desk.wait_approval()["text"]
+
+
 def test_what_the_person_denies_in_opencode_stays_denied_in_a_chat_that_asks(model, desk):
     rules = {"*": "allow", "bash": {"*": "allow", "touch denied": "deny"}, "edit": "deny", "glob": "allow"}
     long = {"prompt": "word " * 100_000}  # more than a pipe holds

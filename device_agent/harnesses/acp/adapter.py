@@ -41,6 +41,7 @@ class AcpChats:
         for id, chat in list(self._chats.items()):
             if not (chat.pid or chat.record.can_wake) and chat.record.last_activity < time.time() - _KEPT_S:
                 del self._chats[id], self._saved[id]
+                self._host.transcripts.forget(id)
                 self._host.forget(id)
 
     async def close(self) -> None:

@@ -18,6 +18,7 @@ VARIABLE = "OPENCODE_CONFIG_CONTENT"
 ASK, READ_ONLY = "peerhail-ask", "peerhail-read-only"
 
 _CHANGING = ("edit", "bash", "*_*")  # MCP tools are named SERVER_TOOL
+_OUTWARD = ("webfetch", "websearch")  # an address or a query can carry off whatever the chat has read
 _OURS = f"{SERVER}_"
 
 Rule = str | dict[str, str]  # an action, or the actions by pattern
@@ -53,6 +54,8 @@ def rules(theirs: Sequence[Rules], most: str) -> dict[str, Rule]:
     def for_all(rule: Rule) -> None:
         for tools in _CHANGING:
             add(tools, _capped(rule, most))
+        for tools in _OUTWARD:
+            add(tools, _capped(rule, "ask"))
         add(f"{_OURS}*", rule)
 
     for_all("allow")
@@ -63,6 +66,8 @@ def rules(theirs: Sequence[Rules], most: str) -> dict[str, Rule]:
                 for_all(rule)
             elif tools.startswith(_OURS):
                 add(tools, rule)
+            elif tools in _OUTWARD:
+                add(tools, _capped(rule, "ask"))
             elif tools.isalpha() and tools not in _CHANGING:
                 # A bare * would let in an MCP server whose name begins the same. " *" matches nothing too.
                 add(f"{tools} *" if tools in found else tools, rule)

@@ -153,6 +153,8 @@ def test_a_chat_is_forgotten_once_it_cannot_run_again_and_has_been_quiet_for_a_m
                 database.execute(update, (json.dumps(record).encode(), key))
     solo.start()
     assert {chat["title"] for chat in solo.call("chats")["chats"]} == {"Odd", "Old", "Gone"}
+    with closing(sqlite3.connect(solo.home.database)) as database:
+        eventually(lambda: database.execute("SELECT count(DISTINCT chat) FROM turns").fetchall() == [(3,)])
 
 
 def test_stopping_the_agent_ends_the_turn_and_says_that_it_was_cut_short(solo):
