@@ -21,8 +21,6 @@ from device_agent.model import HERE, Clock, State, Why
 from device_agent.store.database import Database
 
 _BATCH = 256
-# Envelopes posted and not yet confirmed.
-_WINDOW = 64
 # A plain `received` is mostly overtaken by `delivered` at once, and then need not be sent at all.
 _RECEIPT_DELAY_S = 0.02
 
@@ -96,8 +94,9 @@ class Carrier:
             )
 
     def _transmit(self) -> None:
+        """What falls due while a post is unconfirmed goes in the next, and shares its seal and its fsyncs."""
         session = self._link.session
-        if not session or session.unconfirmed_posts >= _WINDOW:
+        if not session or session.unconfirmed_posts:
             return
         for peer, mails in self.outbox.take_due(_BATCH, self.is_away).items():
             self._database.after_commit(partial(self._exchange.send, peer, Lane.STORED, mails, self._posted))
