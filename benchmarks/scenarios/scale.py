@@ -137,8 +137,8 @@ def scenario(name, job, side, noun, small, large, target, figures=INTERFACES, mo
     return Scenario(name, "scale", f"{job}: {few} against {many}", sides, rows, **options)
 
 
-# A list or a read gives an answer of bounded size, so its time should hardly grow. A list of all devices, and
-# a mailbox, may grow in step with the input.
+# A list or a read gives an answer of bounded size, so its time should hardly grow. A mailbox may grow in step
+# with the input, and so may a list of all devices, which asks 63 others in place of one.
 SCENARIOS = [
     scenario(
         "chats",
@@ -161,7 +161,7 @@ SCENARIOS = [
         at_most(3),
         more=[("the first list", "first", "ms", None)],
     ),
-    scenario("devices", "list", devices, "devices", 2, 64, at_most(32), (*INTERFACES, "status endpoint")),
+    scenario("devices", "list", devices, "devices", 2, 64, at_most(63), (*INTERFACES, "status endpoint")),
     scenario(
         "mailbox",
         "drain",
