@@ -80,7 +80,7 @@ def history(bench, amount):
             for figures in timings(bench, here, calls, "note 0"):
                 yield figures | {
                     "send": median_ms(lambda: here.client.send("bert", note(0)), bench.scaled(10)),
-                    "messages": median_ms(here.client.messages, bench.scaled(10)),
+                    "messages": median_ms(lambda: here.client.messages(count=200), bench.scaled(10)),
                     "activity": median_ms(lambda: here.client.activity("bert"), bench.scaled(10)),
                     "disk": os.path.getsize(here.home.database) / MIB,
                     "growth": (sizes[-1] / sizes[len(sizes) // 2] - 1) * 100,
