@@ -92,15 +92,17 @@ def follow(path: Path, callback: Callback) -> Cancel:
 if sys.platform == "linux":
     # From sys/inotify.h: modify, moved from, moved to, create, delete, and the path's own deletion and move.
     _CHANGES = 0x2 | 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800
+    # By number, since conda's Python lacks `os.pidfd_open`, and the C library has it only from glibc 2.36.
+    _PIDFD_OPEN = 434
     _libc = ctypes.CDLL(None, use_errno=True)
 
-    def _checked(result: int, path: Path) -> int:
+    def _checked(result: int, subject: object) -> int:
         if result < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(subject))
         return result
 
     def _exit_descriptor(pid: int, stack: ExitStack) -> int:
-        descriptor = os.pidfd_open(pid)
+        descriptor = _checked(_libc.syscall(*map(ctypes.c_long, (_PIDFD_OPEN, pid, 0))), pid)
         stack.callback(os.close, descriptor)
         return descriptor
 

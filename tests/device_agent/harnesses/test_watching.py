@@ -6,9 +6,10 @@ from device_agent.harnesses import watching
 from tests.support.waiting import soon
 
 
-async def test_the_end_of_a_process_is_told_also_when_it_came_first():
+async def test_the_end_of_a_process_is_told_also_when_it_came_first(monkeypatch):
+    monkeypatch.delattr("os.pidfd_open", raising=False)  # as in conda's Python
     told = []
-    with subprocess.Popen(["sleep", "600"]) as process:
+    with subprocess.Popen(["sleep", "60"]) as process:
         watching.on_exit(process.pid, lambda: told.append("killed"))
         watching.on_exit(process.pid, lambda: told.append("cancelled"))()
         process.kill()
