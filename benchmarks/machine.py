@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.arrivals import PATIENCE_S
-from tests.support.devices import Device, is_gone
+from tests.support.devices import Device, command_of, is_gone
 from tests.support.waiting import eventually
 
 MIB = 2**20
@@ -106,7 +106,7 @@ class Machine(Device):
 
     def wait_for_worker(self):
         """A broker starts its worker a little later, and those imports would take a core from a round."""
-        eventually(lambda: any("worker" in process.cmdline() for process in self.processes()))
+        eventually(lambda: any("worker" in command_of(process) for process in self.processes()))
         self.wait_until_quiet()
 
     def stand_in_for_claude(self):

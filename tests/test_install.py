@@ -11,7 +11,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from tests.support.devices import BIN
+from tests.support.devices import BIN, command_of
 from tests.support.ports import free_port
 
 CHECKOUT = Path(__file__).parent.parent
@@ -90,7 +90,7 @@ def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(wheel):
 def test_an_installed_copy_pairs_delivers_and_serves_both_pages(installed_device, environment, wheel):
     desk, laptop = installed_device("desk"), installed_device("laptop")
     status = desk.json("up", "--name", "desk", "--listen", f"127.0.0.1:{free_port()}")
-    assert all(str(CHECKOUT) not in " ".join(process.cmdline()) for process in desk.processes())
+    assert all(str(CHECKOUT) not in " ".join(command_of(process)) for process in desk.processes())
     laptop.run("join", "--name", "laptop", stdin=desk.json("invite")["invite"])
     laptop.listen("shout", "--exec", "tr a-z A-Z")
     assert desk.json("send", "shout@laptop", "hello", "--wait")["reply"] == "HELLO"

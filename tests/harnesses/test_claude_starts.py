@@ -11,7 +11,7 @@ import pytest
 from device_agent.errors import PeerhailError
 from tests.harnesses.claude import Claude, long_command, wait_gone
 from tests.rig import Echo, Gate, Mcp, Say, Shell, Tool, Write, wait_until
-from tests.support.devices import is_gone
+from tests.support.devices import command_of, is_gone
 
 
 @pytest.fixture(autouse=True)
@@ -183,7 +183,7 @@ def test_an_idle_started_chat_gives_up_its_process_and_mail_wakes_it_as_it_was(m
     wait_until(let_go)
     assert not any(map(is_gone, kept))
 
-    wait_until(lambda: not any("stop" in one.info["cmdline"] for one in psutil.process_iter(["cmdline"])))
+    wait_until(lambda: not any("stop" in command_of(one) for one in psutil.process_iter()))
     desk.kill()
     desk.start()
     desk.wait_chat(id=chat["id"], status="idle", access="read-only")

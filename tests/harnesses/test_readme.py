@@ -16,6 +16,7 @@ from tests.harnesses.claude import Claude
 from tests.harnesses.codex_chats import open_chat
 from tests.harnesses.product import Computer
 from tests.rig import Echo, Machine, Mcp, Model, Say, wait_until
+from tests.support.devices import command_of
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
 IP = shutil.which("ip", path="/usr/sbin:/sbin:/usr/bin:/bin")
@@ -125,7 +126,7 @@ def leftovers(host):
     """Apart from what is Claude Code's: its logs and counts, and the MCP pipes of its background chats."""
     settings = [host.home / ".claude/settings.json", host.home / ".codex/config.toml"]
     files = [file for file in host.home.rglob("*peerhail*") if ".cache" not in file.parts]
-    commands = [" ".join(process.cmdline()) for process in host.processes()]
+    commands = [" ".join(command_of(process)) for process in host.processes()]
     running = [one for one in commands if re.search(r"(device_agent|broker|redis|valkey)\b(?!.*pipe)", one)]
     return [*(file for file in settings if "peerhail" in file.read_text()), *files, *running]
 

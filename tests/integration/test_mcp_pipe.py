@@ -14,7 +14,7 @@ import pytest
 from mcp_types import ToolListChangedNotification
 
 from device_agent.errors import PeerhailError
-from tests.support.devices import Stream
+from tests.support.devices import Stream, command_of
 from tests.support.mcp_chats import HANDSHAKE, REVISIONS, approval, grant, listed, mcp_chat, pipe_arguments
 from tests.support.waiting import eventually, soon
 
@@ -220,7 +220,7 @@ async def test_a_wait_for_a_reply_misses_nothing_through_a_restart(solo):
         await mail
         waiting = asyncio.create_task(asker.call("wait_for_chats", chats=["expert"]))
         await asker.call("list_chats")
-        (expert_pipe,) = [one for one in solo.processes() if "expert" in one.cmdline()]
+        (expert_pipe,) = [one for one in solo.processes() if "expert" in command_of(one)]
         with frozen(expert_pipe.pid):  # so the asker is back first
             solo.kill()
             await soon(lambda: is_running(solo))

@@ -170,6 +170,14 @@ class Device:
                     process.kill()
 
 
+def command_of(process):
+    """Empty for one that has ended since it was found."""
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []
+
+
 def is_gone(process):
     """A killed process shows as a zombie while its other threads still hold its sockets."""
     try:
