@@ -3,10 +3,11 @@
 import json
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from tests.harnesses.claude import Claude, long_command, settings, wait_gone
+from tests.harnesses.claude import Claude, long_command, prompt_hook, settings, wait_gone
 from tests.harnesses.product import Computer
 from tests.rig import Echo, Edit, Gate, Mcp, Say, Shell, SubAgent, Think, Write, wait_until
 from tests.support.devices import PEERHAIL
@@ -71,6 +72,7 @@ def test_stop_ends_the_turn_with_its_command_its_sub_agents_and_its_dialog(model
     assert desk.call("stop", address=chat.address)["stopped"]
     for one in running:
         wait_gone(one)
+    chat.terminal.wait_for("peerhail stopped this chat")  # the news of the sub-agent's end, dropped
     chat.wait("idle")
     assert not desk.call("stop", address=chat.address)["stopped"]
 
@@ -81,6 +83,22 @@ def test_stop_ends_the_turn_with_its_command_its_sub_agents_and_its_dialog(model
     assert chat.run(model, Say("Again.")).count("was stopped through peerhail")
     assert not (desk.machine.project / "too-late").exists()
     assert all(request.script for request in model.requests), "a stopped task woke the chat"
+
+
+@pytest.mark.parametrize("dropped", [False, True])
+def test_a_stop_while_a_hook_holds_the_prompt_ends_the_turn_if_one_follows(model, desk, dropped):
+    desk.connect("claude")
+    slow, process = long_command(desk.machine)
+    chat = Claude(desk, *prompt_hook(f"{slow}; exit {2 if dropped else 0}"))
+    chat.terminal.submit(model.script(Gate(), Say("Never.")))
+    process()
+    chat.wait("busy")
+    with ThreadPoolExecutor() as pool:
+        stopping = pool.submit(desk.call, "stop", address=chat.address)
+        assert not wait([stopping], timeout=1).done
+        (desk.machine.root / "running").unlink()
+        assert stopping.result()["stopped"] is not dropped
+    chat.wait("idle")
 
 
 def test_headless_runs_cannot_be_reached_and_cannot_act(model, desk, chat):

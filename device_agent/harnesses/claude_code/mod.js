@@ -61,9 +61,7 @@ export function register(on) {
   });
 
   on("session.state", ($, e, next) => {
-    if (e.status !== "idle") {
-      if (!link) awaitStop($).catch(() => {});
-    } else if (link) {
+    if (e.status === "idle" && link) {
       void link.return();
       link = undefined;
     }
@@ -71,6 +69,8 @@ export function register(on) {
   });
   on("turn.start", ($, e, next) => {
     if (e.agentId === undefined) turn = e.turnId;
+    // Not before: a chat is busy also while its hooks look at a prompt, and an order would then stop nothing.
+    if (!link) awaitStop($).catch(() => {});
     return next(e);
   });
   on("turn.complete", ($, e, next) => {

@@ -83,6 +83,7 @@ class Session:
         self._mod_wrote = 0.0
         self._postman: Line | None = None
         self._stop_wanted = False
+        self._stops_taken = 0
         self._has_tools = False
         self._mod_trace = Path(host.home.file(TRACES, f"{self.id}.mod"))
         self._hook_trace = Path(host.home.file(TRACES, f"{entry.pid}.hook"))
@@ -247,6 +248,7 @@ class Session:
     async def next_stop(self) -> str:
         await self._order(lambda: self._stop_wanted)
         self._stop_wanted = False
+        self._stops_taken += 1
         return "stop"
 
     async def _order(self, look: Callable[[], T | None]) -> T:
@@ -255,15 +257,17 @@ class Session:
         return found
 
     async def stop(self) -> bool:
+        """False if the chat came to rest by itself, as it does when a hook drops the prompt."""
         if not self.in_turn:
             return False
-        turn, self._stop_wanted = self._turn, True
+        turn, taken, self._stop_wanted = self._turn, self._stops_taken, True
         self._signal.fire()
-        over = await self.until(lambda: not self.in_turn or self._turn != turn, _STOP_S)
+        # Until our own hook has seen the prompt, its turn has no id.
+        over = await self.until(lambda: not self.in_turn or turn not in (None, self._turn), _STOP_S)
         self._stop_wanted = False
         if not (over or self.closed):
             raise PeerhailError("timeout", "Claude Code did not end the turn. Press Esc in that chat.")
-        return True
+        return self._stops_taken > taken
 
     def _started(self) -> None:
         self._starting = False
