@@ -209,6 +209,46 @@ def test_a_chat_that_is_left_for_a_new_one_closes_at_once_and_one_never_prompted
     desk.wait_status(old, "closed")
 
 
+def check_mail_waits(model, desk, chat):
+    message = desk.send(chat, "news for the one that was left")
+    desk.wait_status(chat, "closed")
+    assert desk.call("await_reply", id=message, timeout=2)["state"] == "received"
+    assert not any("news for" in request.text for request in model.requests)
+    return message
+
+
+def test_mail_waits_for_a_chat_whose_terminal_went_back_to_one_at_work(model, desk):
+    unload_after(desk.machine, 600)
+    desk.connect("codex")
+    terminal, left = open_chat(desk)
+    desk.call("await_reply", id=desk.send(left, "good morning"))
+    other, busy = open_chat(desk)
+    other.submit(script := model.script(gate := Gate(), Say("Done.")))
+    gate.wait_reached()
+    terminal.submit(f"/resume {busy['id']}")
+    terminal.wait_for(script)
+    gate.release()
+    terminal.wait_for("Done.")
+    message = check_mail_waits(model, desk, left)
+    desk.machine.terminal("codex", "resume", left["id"]).wait_for("news for the one that was left")
+    desk.wait_message(message, "delivered")
+    assert model.wait_for("news for").count("news for") == 1
+
+
+def test_a_chat_of_another_client_takes_mail_only_while_that_has_it_open(model, desk):
+    unload_after(desk.machine, 600)
+    desk.connect("codex")
+    _, known = open_chat(desk)
+    with daemon(desk.machine) as call:
+        call("thread/start", cwd=str(desk.machine.project))
+        chat = desk.wait_chat(known, status="idle")
+        assert desk.call("await_reply", id=desk.send(chat, "good morning"))["reply"] == "Noted."
+        call("thread/unsubscribe", threadId=chat["id"])
+        message = check_mail_waits(model, desk, chat)
+        call("thread/resume", threadId=chat["id"])
+        assert desk.call("await_reply", id=message)["reply"] == "Noted."
+
+
 def test_a_chat_stays_open_when_it_makes_another_with_a_tool_of_codex(model, desk):
     desk.connect("codex")
     terminal, chat = open_chat(desk, FULL_ACCESS)

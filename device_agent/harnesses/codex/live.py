@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,7 +37,10 @@ _LOG_SETTLES_S = 0.05
 
 
 class Live:
-    """`publish` is called after every change. `taken` is called with each prompt that enters the thread."""
+    """`publish` is called after every change. `taken` is called with each prompt that enters the thread.
+
+    With `needs_client`, an idle thread that no other client has open cannot be attached to.
+    """
 
     def __init__(
         self,
@@ -45,8 +49,12 @@ class Live:
         thread: Thread,
         background: Background,
         publish: Callable[[], object],
+        *,
+        needs_client: bool,
     ) -> None:
         self._host = host
+        self._needs_client = needs_client
+        self._deserted = False
         self._background = background
         self._publish = publish
         self._changed = Signal()
@@ -238,32 +246,55 @@ class Live:
         self._permit(Permissions.of(resumed))
         self._touch()
 
+    @property
+    def subscribing(self) -> bool:
+        return self._subscription.locked() and not self._subscribed
+
+    async def was_deserted(self) -> bool:
+        """Whether it is gone because our own resume found it with no client, and loaded it anew."""
+        async with self._subscription:
+            return self._deserted
+
     @asynccontextmanager
     async def attached(self) -> AsyncIterator[None]:
         """Inside, `permissions` is what the daemon has at that instant."""
         self._holds += 1
         try:
             async with self._subscription:
+                if not (self._subscribed or self.gone):
+                    await self._subscribe()
                 if self.gone:
                     raise Refusal("thread/resume", "the chat was closed", 0)
-                if not self._subscribed:
-                    self.adopt(await self._resume())
-                    self.terminal.expect_own_resume()
             yield
         finally:
             self._holds -= 1
             self._spawn(self._release())
 
+    async def _subscribe(self) -> None:
+        resumed = await self._resume()
+        if self.gone:
+            await self.server.do("thread/unsubscribe", threadId=self.id)
+            self._deserted = True
+        else:
+            self.adopt(resumed)
+            self.terminal.expect_own_resume()
+
     async def _resume(self) -> Resumed:
+        # Codex ignores settings, even empty ones, for a thread that has a client or a turn. Any other it
+        # unloads and loads anew. That is the only way to learn that nobody has a thread open.
+        config: dict[str, object] | None = {} if self._needs_client and not self.running else None
+        resume = partial(
+            self.server.call, "thread/resume", Resumed, threadId=self.id, excludeTurns=True, config=config
+        )
         try:
-            return await self.server.call("thread/resume", Resumed, threadId=self.id, excludeTurns=True)
+            return await resume()
         except Refusal:
             if self.thread.preview:
                 raise
         # Only a stored thread can be resumed, and one is stored at its first prompt. Filing it where it
         # already is stores it too, and it stays out of Codex's lists.
         await self.server.do("thread/section/move", threadId=self.id, sectionId=None)
-        return await self.server.call("thread/resume", Resumed, threadId=self.id, excludeTurns=True)
+        return await resume()
 
     async def _release(self) -> None:
         async with self._subscription:

@@ -1,8 +1,8 @@
 """Whether a person's terminal still shows a thread.
 
 The daemon keeps a thread loaded for a while after its last client has gone, and does not say that it has.
-Mail delivered then would run a turn that nobody sees, so we follow the terminal's process, and take a
-terminal that opens another thread to have left this one.
+So that such a chat is listed as closed, we follow the terminal's process, and take a terminal that opens
+another thread to have left this one. Before mail goes in, `Live.attached` makes sure.
 """
 
 import asyncio

@@ -164,15 +164,18 @@ class Threads:
         opening = self._discover(server, id)
         return await asyncio.shield(opening) if opening else self.live.get(id)
 
-    def _discover(self, server: Server, id: str) -> asyncio.Task[Live | None] | None:
+    def _discover(
+        self, server: Server, id: str, before: Live | None = None
+    ) -> asyncio.Task[Live | None] | None:
         if id not in self._opening and id not in self.live and id not in self._others:
-            self._opening[id] = self._background.spawn(quietly(self._open(server, id)))
+            self._opening[id] = self._background.spawn(quietly(self._open(server, id, before)))
         return self._opening.get(id)
 
-    async def _open(self, server: Server, id: str) -> Live | None:
+    async def _open(self, server: Server, id: str, before: Live | None) -> Live | None:
         # Not one that is at work, which may have made this thread with a tool of Codex's own.
         resting = {other: other.steps for other in self.live.values() if not other.running}
         try:
+            deserted = before and await before.was_deserted()
             while True:
                 async with self.births:
                     thread = (await server.call("thread/read", Found, threadId=id)).thread
@@ -183,10 +186,17 @@ class Threads:
                     self._other_changed(server, id)
                     return None
                 live = self.live[id] = Live(
-                    self._host, server, thread, self._background, lambda: self.publish(id)
+                    self._host,
+                    server,
+                    thread,
+                    self._background,
+                    lambda: self.publish(id),
+                    needs_client=id not in self.started,
                 )
                 self._unreported.add(id)
                 await live.open()
+                if deserted and not live.terminal.shown:
+                    live.terminal.leave()
                 for other, steps in resting.items():
                     if live.terminal.shown and (other.terminal.pid, other.steps) == (
                         live.terminal.pid,
@@ -209,6 +219,8 @@ class Threads:
         if self._closing:  # the turn goes on without us
             return
         live.end_turn()
+        if live.subscribing:  # which may load it anew
+            self._discover(live.server, id, live)
         if live.thread.preview or id in self._stored or id in self.started:
             self._store(live.thread)
         else:
