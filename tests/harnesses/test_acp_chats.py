@@ -285,6 +285,24 @@ def test_what_the_person_denies_in_opencode_stays_denied_in_a_chat_that_asks(mod
     assert [path.name for path in desk.folder.glob("*ed")] == ["asked"]
 
 
+def test_opencode_custom_tools_which_never_ask_run_only_in_a_chat_that_skips_prompts(model, desk):
+    own = desk.machine.home / ".config/opencode"
+    for folder in ("tools", "node_modules"):
+        (own / folder).mkdir()
+    # With this OpenCode takes its plugin library for installed, and does not wait for the network.
+    lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    (own / "package-lock.json").write_text(json.dumps(lock))
+    for name in ("deploy", "db_wipe"):
+        tool = f"{{description: 'Acts.', args: {{}}, execute: async () => '{name} ran'}}"
+        (own / "tools" / f"{name}.js").write_text(f"export default {tool}")
+    start(desk, "opencode", script := model.script(Tool("deploy", {}), Tool("db_wipe", {})))
+    assert model.wait_done(script).results == ["deploy ran", "db_wipe ran"]
+    for access in ("full", "read-only"):
+        start(desk, "opencode", script := model.script(Say("Ready.")), access=access)
+        tools = set(model.wait_done(script).tools)
+        assert {"read", "grep", "peerhail_list_chats"} <= tools and not {"deploy", "db_wipe"} & tools
+
+
 def test_a_gemini_sub_agent_cannot_act(model, desk):
     below = model.script(Mcp("list_chats"), Tool("complete_task", {"result": {"response": "Done below."}}))
     script = model.script(

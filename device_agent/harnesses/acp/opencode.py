@@ -4,7 +4,9 @@ A mode's permission rules come after the person's, and the last one that matches
 theirs, which keeps denied whatever they deny.
 """
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
@@ -17,12 +19,17 @@ from device_agent.harnesses.acp.wire import SERVER
 VARIABLE = "OPENCODE_CONFIG_CONTENT"
 ASK, READ_ONLY = "peerhail-ask", "peerhail-read-only"
 
-_CHANGING = ("edit", "bash", "*_*")  # MCP tools are named SERVER_TOOL
-_OUTWARD = ("webfetch", "websearch")  # an address or a query can carry off whatever the chat has read
-_OURS = f"{SERVER}_"
-
 Rule = str | dict[str, str]  # an action, or the actions by pattern
 Rules = str | dict[str, Rule]  # an action, or the rules by tool
+
+_ACTIONS = ("deny", "ask", "allow")
+# Not "task": sub-agents run under rules of their own, and their permission requests are not passed on.
+_READING = ("read", "glob", "grep", "list", "lsp", "skill", "todowrite", "invalid")
+_OUTWARD = ("webfetch", "websearch")  # an address or a query can carry off whatever the chat has read
+_CHANGING = ("edit", "bash", "external_directory", "doom_loop")
+_WITHOUT_PATTERNS = ("todowrite", "doom_loop", *_OUTWARD)  # OpenCode takes only a bare action for these
+_DEFAULTS: Rules = {"*": "allow", "read": {"*.env": "ask", "*.env.*": "ask", "*.env.example": "allow"}}
+_UNNAMEABLE = re.compile(r"[^a-zA-Z0-9_-]")
 
 
 class _Mode(Struct):
@@ -36,46 +43,48 @@ class _Config(Struct):
     mcp: dict[str, Any] = {}
 
 
-def _capped(rule: Rule, most: str) -> Rule:
-    if isinstance(rule, str):
-        return "deny" if rule == "deny" else most
-    return {pattern: "deny" if action == "deny" else most for pattern, action in rule.items()}
-
-
-def rules(theirs: Sequence[Rules], most: str) -> dict[str, Rule]:
-    """Their rules over again, with the action `most` for whatever changes things and is not denied."""
-    found: dict[str, Rule] = {}
-
-    def add(tools: str, rule: Rule) -> None:
-        while tools in found:  # a table holds a key once, and the order counts
-            tools += "*"
-        found[tools] = rule
-
-    def for_all(rule: Rule) -> None:
-        for tools in _CHANGING:
-            add(tools, _capped(rule, most))
-        for tools in _OUTWARD:
-            add(tools, _capped(rule, "ask"))
-        add(f"{_OURS}*", rule)
-
-    for_all("allow")
-    for layer in theirs:
+def _entries(layers: Sequence[Rules]) -> Iterator[tuple[str, str, str]]:
+    """Each rule in order, as the tools that it is for, the pattern for their argument, and the action."""
+    for layer in (_DEFAULTS, *layers):
         for tools, rule in ({"*": layer} if isinstance(layer, str) else layer).items():
-            if tools == "*":
-                add(tools, rule)
-                for_all(rule)
-            elif tools.startswith(_OURS):
-                add(tools, rule)
-            elif tools in _OUTWARD:
-                add(tools, _capped(rule, "ask"))
-            elif tools.isalpha() and tools not in _CHANGING:
-                # A bare * would let in an MCP server whose name begins the same. " *" matches nothing too.
-                add(f"{tools} *" if tools in found else tools, rule)
-            else:
-                add(tools, _capped(rule, most))
-    # Sub-agents run under rules of their own, and OpenCode does not pass on their permission requests.
-    add("task", "deny")
-    return found
+            for pattern, action in ({"*": rule} if isinstance(rule, str) else rule).items():
+                yield tools, pattern, action
+
+
+def _put_last(table: dict[str, str], key: str, action: str, most: str = "allow") -> None:
+    table.pop(key, None)
+    table[key] = min(action, most, key=_ACTIONS.index)
+
+
+def rules(theirs: Sequence[Rules], servers: Iterable[str], most: str) -> dict[str, Rule]:
+    """Their rules over again, with at `most` that action for whatever changes things, and no other tool.
+
+    A custom tool, or a plugin's, runs unasked even where a rule says "ask", so it can only be denied.
+    """
+    limits = (
+        dict.fromkeys(_READING, "allow") | dict.fromkeys(_OUTWARD, "ask") | dict.fromkeys(_CHANGING, most)
+    )
+    built_in: dict[str, dict[str, str]] = {tool: {} for tool in limits}
+    # An MCP tool is named SERVER_TOOL, and is asked about with "*" for its argument.
+    prefixes = {f"{_UNNAMEABLE.sub('_', server)}_": most for server in servers} | {f"{SERVER}_": "allow"}
+    served = {"*": "deny"}
+    for tools, pattern, action in _entries(theirs):
+        for tool, limit in limits.items():
+            if fnmatchcase(tool, tools):
+                if pattern == "*":
+                    built_in[tool].clear()
+                _put_last(built_in[tool], pattern, action, limit)
+        if not fnmatchcase("*", pattern):
+            continue
+        if action == "deny":
+            _put_last(served, tools, action)
+        for prefix, limit in sorted(prefixes.items()):
+            if tools.startswith(prefix):
+                _put_last(served, tools, action, limit)
+            elif tools.endswith("*") and fnmatchcase(prefix, tools):
+                _put_last(served, f"{prefix}*", action, limit)
+    plain = {tool: min(built_in[tool].values(), key=_ACTIONS.index) for tool in _WITHOUT_PATTERNS}
+    return {tools: action for tools, action in served.items() if tools not in built_in} | built_in | plain
 
 
 async def additions(
@@ -93,7 +102,7 @@ async def additions(
     theirs = config.permission, config.agent.get(config.default_agent, _Mode()).permission
 
     def mode(description: str, most: str) -> dict[str, object]:
-        return {"mode": "primary", "description": description, "permission": rules(theirs, most)}
+        return {"mode": "primary", "description": description, "permission": rules(theirs, config.mcp, most)}
 
     return {
         "agent": {

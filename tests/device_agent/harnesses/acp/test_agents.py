@@ -1,5 +1,6 @@
 import itertools
 import json
+import random
 from fnmatch import fnmatchcase
 
 import pytest
@@ -45,7 +46,7 @@ def decision(layers, tool, argument):
     for layer in layers:
         for tools, rule in ({"*": layer} if isinstance(layer, str) else layer).items():
             for pattern, action in ({"*": rule} if isinstance(rule, str) else rule).items():
-                if fnmatchcase(tool, tools.removesuffix(" *")) and fnmatchcase(argument, pattern):
+                if fnmatchcase(tool, tools) and fnmatchcase(argument, pattern):
                     found = action
     return found
 
@@ -53,21 +54,22 @@ def decision(layers, tool, argument):
 @pytest.mark.parametrize("most", ["ask", "deny"])
 def test_our_opencode_modes_allow_no_change_unasked_and_keep_denied_what_the_person_denies(most):
     """Promise 6."""
-    names = ["*", "bash", "b*", "r*", "*_*", "mail_*", "peerhail_send", "read"]
+    names = ["*", "bash", "b*", "r*", "*_*", "*_send", "my_mail_*", "peerhail_send", "read", "build"]
     actions = ["allow", {"rm *": "deny"}, {"*": "deny", "ls": "allow"}]
-    calls = list(
-        itertools.product(
-            ["bash", "edit", "mail_send", "reader_send", "peerhail_send", "read"], ["ls", "rm x"]
-        )
-    )
-    for chosen in itertools.product(names, repeat=3):
-        for rules in itertools.product(actions, repeat=3):
-            theirs = [dict(zip(chosen[:2], rules, strict=False)), {chosen[2]: rules[2]}]
-            ours = [*theirs, opencode.rules(theirs, most)]
-            for tool, argument in calls:
-                before, after = decision(theirs, tool, argument), decision(ours, tool, argument)
-                assert after == "deny" or before != "deny", (theirs, tool, argument)
-                assert after in (most, "deny") or tool in ("peerhail_send", "read"), (theirs, tool, argument)
+    free = [("peerhail_send", "*"), ("read", "ls"), ("read", "rm x")]
+    changing = [("bash", "ls"), ("bash", "rm x"), ("edit", "ls"), ("my_mail_send", "*")]
+    unknown = [(tool, "*") for tool in ("build", "bashful", "reader_send", "task")]
+    chance = random.Random(1)
+    for _ in range(3000):
+        chosen, rules = chance.choices(names, k=3), chance.choices(actions, k=3)
+        theirs = [dict(zip(chosen[:2], rules, strict=False)), {chosen[2]: rules[2]}]
+        ours = [*theirs, opencode.rules(theirs, ["my.mail"], most)]
+        for call in (*free, *changing, *unknown):
+            before, after = decision(theirs, *call), decision(ours, *call)
+            wanted = "deny" if before == "deny" or call in unknown else before if call in free else most
+            # A pattern that names no server cannot be told from one for custom tools.
+            assert after == wanted or (after == "deny" and "*_send" in chosen), (theirs, call)
+    assert decision([opencode.rules([], [], most)], "read", "app/.env") == "ask"
 
 
 @pytest.mark.parametrize(
