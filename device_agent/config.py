@@ -31,6 +31,7 @@ class AcpAgent(Value, frozen=True):
 
     command: Annotated[list[str], msgspec.Meta(min_length=1)] | None = None
     resume: list[str] | None = None  # the arguments that open "{session}" in the program's own interface
+    without_mcp: list[str] | None = None  # the arguments that leave out the person's own MCP servers
     env: dict[str, str | dict[str, Any]] | None = None  # a table is merged into the variable's JSON
     idle_s: Annotated[float, msgspec.Meta(gt=0, le=7 * 86400)] | None = None  # until it is let go
     folds_prompts: bool | None = None  # a second prompt joins the running turn

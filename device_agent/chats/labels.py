@@ -8,6 +8,7 @@ import json
 import re
 
 from broker.protocol.quantities import format_duration
+from device_agent.harnesses import tag
 from device_agent.text import inert, one_line
 
 _TAG = re.compile(
@@ -70,6 +71,6 @@ def _where_and_when(device: str | None, age_s: float) -> str:
 
 
 def wrap(id: str, heading: str, text: str | None, parcel: str | None = None) -> str:
-    marks = f'id="{id}"' + (f' parcel="{parcel}"' if parcel else "")
+    opening = tag.opening_of(id) + (f' parcel="{parcel}"' if parcel else "")
     body = heading if text is None else f"{heading}\n{quoted(text)}"
-    return f"<peerhail-message {marks}>\n{body}\n</peerhail-message>"
+    return f"{opening}>\n{body}\n{tag.CLOSING}"

@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 
 from device_agent.chats import labels
+from device_agent.harnesses import tag
 from device_agent.model import Value
 
 Kind = Literal["chat", "person", "friend", "orchestrator", "peerhail"]
@@ -16,14 +17,14 @@ Kind = Literal["chat", "person", "friend", "orchestrator", "peerhail"]
 _NAME = r'"(?:[^"\\\n]|\\.)*"'
 _CUT = r"\[[\d,]+ characters left out\]\n"  # as `text.clip` marks it
 _BLOCK = re.compile(
-    r'^<peerhail-message id="(?P<id>[0-9a-f]+)"(?: parcel="[0-9a-f]+")?>\n'
-    rf"(?P<heading>(?:(?!>|{_CUT}|</peerhail-message>$).+\n)+)"
+    rf'^{tag.OPENING}(?P<id>[0-9a-f]+)"(?: parcel="[0-9a-f]+")?>\n'
+    rf"(?P<heading>(?:(?!>|{_CUT}|{tag.CLOSING}$).+\n)+)"
     r"(?P<quote>(?:>.*(?:\n|\Z))*)"
-    r"(?:</peerhail-message>$)?",  # a read may have cut or masked the end away
+    rf"(?:{tag.CLOSING}$)?",  # a read may have cut or masked the end away
     re.MULTILINE,
 )
 # What follows a read's cut. The cut may have hidden another label, so nothing shows whose words these are.
-_TAIL = re.compile(rf"(?P<cut>{_CUT}.*\n)(?P<quote>(?:>.*\n)*)</peerhail-message>")
+_TAIL = re.compile(rf"(?P<cut>{_CUT}.*\n)(?P<quote>(?:>.*\n)*){tag.CLOSING}")
 _DEVICE = rf"(?: on device (?P<device>{_NAME}))?"
 _HEADINGS: dict[Kind, re.Pattern[str]] = {
     "chat": re.compile(rf"From chat (?P<name>{_NAME}){_DEVICE}"),

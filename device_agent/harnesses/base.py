@@ -17,12 +17,6 @@ from device_agent.store.transcripts import Transcripts
 
 T = TypeVar("T")
 
-LABEL = '<peerhail-message id="'  # how each message opens in `Parcel.text`; quoted text cannot hold it
-
-
-def label_of(message: str) -> str:
-    return f'{LABEL}{message}"'
-
 
 class Chat(Struct, frozen=True, kw_only=True):
     """A chat as its harness knows it now."""

@@ -13,7 +13,7 @@ from broker.protocol import frames
 from broker.protocol.envelope import Header, Lane, decode_header
 from broker.protocol.errors import Malformed, ProtocolError
 from broker.protocol.frames import Problem
-from broker.protocol.limits import MAX_BODY_BYTES, MAX_KEEP_S
+from broker.protocol.limits import MAX_BODY_BYTES
 from broker.protocol.roster import Member, Roster, Standing
 from broker.protocol.wire import Record, encode
 from device_agent.concurrency import Background, Signal
@@ -93,14 +93,9 @@ class Exchange:
         if not (session and ours and contact):
             return
         theirs, member = contact
-        keys, live = self._membership.keys, lane is Lane.LIVE
-        header = Header(
-            1, ours.account, keys.id, theirs.account, device, ours.head, lane, 0 if live else MAX_KEEP_S
-        )
         for batch, body in _batches(calls):
-            session.post(
-                sealing.seal(keys, member.keys, header, body), fate and partial(fate, batch), live=live
-            )
+            envelope = sealing.envelope(self._membership.keys, ours, theirs.account, member, lane, body)
+            session.post(envelope, fate and partial(fate, batch), live=lane is Lane.LIVE)
 
     def _arrive(self, frame: frames.Mail | frames.Live, session: Session) -> None:
         if self._backlog:

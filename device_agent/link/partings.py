@@ -4,8 +4,7 @@ import time
 
 from msgspec import Struct
 
-from broker.protocol.envelope import Envelope, Header, Lane
-from broker.protocol.limits import MAX_KEEP_S
+from broker.protocol.envelope import Envelope, Lane
 from broker.protocol.roster import Member
 from broker.protocol.wire import encode
 from device_agent.link import sealing
@@ -35,8 +34,7 @@ class Partings:
     def send(self, account: str, device: Member, friendship: str) -> None:
         """It is sealed now, while the friend's keys are still known."""
         ours, keys = self._membership.require(), self._membership.keys
-        header = Header(1, ours.account, keys.id, account, device.id, ours.head, Lane.RECEIPTS, MAX_KEEP_S)
-        envelope = sealing.seal(keys, device.keys, header, encode([Parting(friendship)]))
+        envelope = sealing.envelope(keys, ours, account, device, Lane.RECEIPTS, encode([Parting(friendship)]))
         self._shelf[friendship] = _Owed(envelope, time.time() + _REPEAT_S)
         self._post(envelope)
 

@@ -4,10 +4,12 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
 from cryptography.hazmat.primitives.hpke import AEAD, KDF, KEM, Suite
 
-from broker.protocol.envelope import Envelope, Header
+from broker.protocol.envelope import Envelope, Header, Lane
 from broker.protocol.errors import BadSignature
 from broker.protocol.identity import DeviceKeys, PublicKeys, verify
 from broker.protocol.labels import Label
+from broker.protocol.limits import MAX_KEEP_S
+from broker.protocol.roster import Member, Roster
 from broker.protocol.wire import encode
 
 _SUITE = Suite(KEM.X25519, KDF.HKDF_SHA256, AEAD.AES_256_GCM)
@@ -26,6 +28,13 @@ def seal(sender: DeviceKeys, recipient: PublicKeys, header: Header, body: bytes)
     key = X25519PublicKey.from_public_bytes(recipient.sealing)
     sealed = _SUITE.encrypt(body, key, Label.ENVELOPE_SEAL.bind(clear))
     return Envelope(clear, sealed, sender.sign(Label.ENVELOPE_SIGNATURE, *_signed(clear, sealed)))
+
+
+def envelope(sender: DeviceKeys, ours: Roster, account: str, to: Member, lane: Lane, body: bytes) -> Envelope:
+    """From this device to a member of that account."""
+    keep_s = 0 if lane is Lane.LIVE else MAX_KEEP_S
+    header = Header(1, ours.account, sender.id, account, to.id, ours.head, lane, keep_s)
+    return seal(sender, to.keys, header, body)
 
 
 def unseal(recipient: DeviceKeys, sender: PublicKeys, envelope: Envelope) -> bytes:

@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from msgspec import Raw
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.asyncio.server import broadcast
 from websockets.exceptions import ConnectionClosed, WebSocketException
@@ -16,6 +15,7 @@ from websockets.proxy import get_proxy
 from websockets.uri import parse_uri
 
 from broker.protocol import frames
+from broker.protocol.batch import Batch
 from broker.protocol.errors import Malformed
 from broker.protocol.identity import DeviceKeys
 from broker.protocol.labels import Label
@@ -33,7 +33,6 @@ PATIENCE_S = 15.0
 
 # Mail is windowed far below this, so only a broker that has stopped reading gets here.
 _MAX_UNSENT_BYTES = 64 << 20
-_ARRAY_PREFIX_BYTES = 5
 
 
 class _Connect(connect):
@@ -83,24 +82,15 @@ class Socket:
         self._connection = connection
         self._endpoint = endpoint
         self._unread: deque[frames.BrokerFrame] = deque()
-        self._unsent: list[Raw] = []
-        self._unsent_bytes = 0
+        self._batch = Batch(self._send_message, asyncio.get_running_loop().call_soon)
 
     def send(self, frame: frames.DeviceFrame) -> None:
-        """Frames sent in one step of the event loop travel together."""
-        data = encode(frame)
-        if self._unsent_bytes + len(data) > MAX_MESSAGE_BYTES - _ARRAY_PREFIX_BYTES:
-            self._flush()
-        if not self._unsent:
-            asyncio.get_running_loop().call_soon(self._flush)
-        self._unsent.append(Raw(data))
-        self._unsent_bytes += len(data)
+        self._batch.add(encode(frame))
 
-    def _flush(self) -> None:
-        batch, self._unsent, self._unsent_bytes = self._unsent, [], 0
+    def _send_message(self, message: bytes) -> None:
         transport = self._connection.transport
-        if batch and not transport.is_closing():  # if it is, the reader reports it
-            broadcast([self._connection], encode(batch))  # the library's one send that needs no task
+        if not transport.is_closing():  # if it is, the reader reports it
+            broadcast([self._connection], message)  # the library's one send that needs no task
             if transport.get_write_buffer_size() > _MAX_UNSENT_BYTES:
                 self.abort()
 

@@ -6,7 +6,6 @@ import shutil
 import signal
 import socket
 import ssl
-from contextlib import suppress
 
 import psutil
 import pytest
@@ -21,23 +20,14 @@ from broker.protocol.frames import Goodbye, Problem, Refused
 from broker.protocol.origin import Endpoint, pin_of
 from broker.settings import Settings
 from tests.support.brokers import environment, run_broker
+from tests.support.devices import command_of, is_gone
 from tests.support.ports import free_port
 from tests.support.waiting import soon
 
 
 def child(broker, word):
-    for process in psutil.Process(broker.process.pid).children():
-        with suppress(psutil.Error):
-            if word in " ".join(process.cmdline()):
-                return process
-    return None
-
-
-def gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+    children = psutil.Process(broker.process.pid).children()
+    return next((process for process in children if word in " ".join(command_of(process))), None)
 
 
 def log_size(broker):
@@ -74,7 +64,7 @@ async def test_serve_runs_redis_and_a_worker_and_takes_them_along_when_it_stops(
     children = [child(broker, "redis"), child(broker, "worker")]
     assert broker.stop() == 0
     assert await device.link.take(Refused) == Refused(Problem.RECONNECT)
-    assert all(map(gone, children)) and not (broker.data / "endpoint.json").exists()
+    assert all(map(is_gone, children)) and not (broker.data / "endpoint.json").exists()
     assert "no broker is running" in failure(broker.run("signup"))
 
 
@@ -99,10 +89,10 @@ async def test_mail_outlasts_kill_9_of_redis_and_of_serve_in_an_awkward_director
     broker.kill()
     with (broker.data / "serve.lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    await soon(lambda: gone(worker))
+    await soon(lambda: is_gone(worker))
     orphan.send_signal(signal.SIGSTOP)
     broker.start()
-    assert gone(orphan)
+    assert is_gone(orphan)
     await b.connect(broker.url)
     assert await b.link.collect(2) == [b"first", b"second"]
 

@@ -10,6 +10,7 @@ import psutil
 from websockets.sync.client import unix_connect
 
 from tests.rig import wait_until
+from tests.support.devices import runs
 
 FULL_ACCESS = "--dangerously-bypass-approvals-and-sandbox"
 FORM = re.compile(r"1\. (True|Yes)")
@@ -44,10 +45,6 @@ def kill_terminal(terminal):
     """SIGKILL for the program itself, which npm's launcher runs as its child."""
     for child in psutil.Process(terminal.pid).children():
         child.kill()
-
-
-def runs(command):
-    return any(process.info["cmdline"] == command.split() for process in psutil.process_iter(["cmdline"]))
 
 
 def wait_running(command):

@@ -21,6 +21,7 @@ from tests.rig import (
     Write,
     wait_until,
 )
+from tests.support.devices import runs
 
 both = pytest.mark.parametrize("harness", ACP_COMMANDS)
 
@@ -48,11 +49,6 @@ def reply_to(desk, message):
     report = desk.call("await_reply", id=message, timeout=60)
     assert report["state"] == "delivered", report
     return report["reply"]
-
-
-def sleeping(seconds):
-    found = psutil.process_iter(["cmdline"])
-    return [one for one in found if one.info["cmdline"] == ["sleep", seconds]]
 
 
 def programs(desk):
@@ -94,11 +90,11 @@ def test_a_started_chat_is_waited_for_read_messaged_and_stopped(model, desk, har
     assert "From the person" in shown.inputs[-1] and "planted-secret" not in shown.text
 
     message = desk.send(chat, model.script(Shell("sleep 600"), Shell("touch too-late")))
-    wait_until(lambda: sleeping("600"))
+    wait_until(lambda: runs("sleep 600"))
     assert desk.message(message)["state"] == "delivered"
     stopped = desk.call("stop", address=chat["address"])
     assert stopped["stopped"] and stopped["chat"]["status"] == "idle"
-    wait_until(lambda: not sleeping("600"))
+    wait_until(lambda: not runs("sleep 600"))
     assert not desk.call("stop", address=chat["address"])["stopped"]
     assert reply_to(desk, desk.send(chat, model.script(Say("Stopped.")))) == "Stopped."
     assert not (desk.folder / "too-late").exists()
@@ -184,7 +180,7 @@ def test_a_killed_agent_leaves_no_process_and_its_chat_goes_on_after_the_restart
     """Promise 1."""
     script = model.script(Say("Remember the heron."), Shell(LONG_COMMAND))
     chat = start(desk, harness, script, model=OTHER_MODEL[harness], **UNASKED)
-    wait_until(lambda: sleeping("600") and sleeping("601"))
+    wait_until(lambda: runs("sleep 600") and runs("sleep 601"))
     message = desk.send(chat, "sent before the kill")
     desk.kill()
     wait_until(lambda: not programs(desk), lambda: f"Left behind: {programs(desk)}")

@@ -12,11 +12,11 @@ from tests.harnesses.codex_chats import (
     kill_terminal,
     loaded,
     open_chat,
-    runs,
     unload_after,
     wait_running,
 )
 from tests.rig import Edit, Gate, Mcp, Say, Shell, SubAgent, Think, Tool, Write, wait_until
+from tests.support.devices import runs
 
 
 def stop_daemon(machine):

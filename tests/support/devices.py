@@ -178,6 +178,10 @@ def command_of(process):
         return []
 
 
+def runs(command):
+    return any(command_of(process) == command.split() for process in psutil.process_iter())
+
+
 def is_gone(process):
     """A killed process shows as a zombie while its other threads still hold its sockets."""
     try:

@@ -24,6 +24,7 @@ BUILT_IN = {
     "gemini": AcpAgent(
         command=["gemini", "--acp"],
         resume=["--resume", "{session}"],
+        without_mcp=["--allowed-mcp-server-names=peerhail-none"],  # an empty list would allow all
         read_only_mode="plan",
         prompts_mode="default",
         no_prompts_mode="yolo",
@@ -125,12 +126,10 @@ class Agent(Struct, frozen=True):
     async def invocation(self, folder: str, *, tools: bool) -> tuple[list[str], dict[str, str]]:
         """A chat's command and environment. ACP has no way to leave out the person's own MCP servers."""
         command, environ = self.command, self.environment()
-        if self.name == "opencode":
+        if self.name == "opencode":  # its modes are made from the person's settings for this folder
             added = await opencode.additions(command, environ, folder, tools=tools)
             environ[opencode.VARIABLE] = _with_json(environ, opencode.VARIABLE, added)
-        elif self.name == "gemini" and not tools:
-            command.append("--allowed-mcp-server-names=peerhail-none")  # an empty list would allow all
-        return command, environ
+        return command if tools else [*command, *(self.entry.without_mcp or ())], environ
 
     def access(self, mode: str | None) -> Access:
         known = self.entry

@@ -10,11 +10,11 @@ from msgspec import Struct
 
 from broker.protocol.version import __version__
 from device_agent.errors import PeerhailError
+from device_agent.harnesses import tag
 from device_agent.harnesses.acp import wire
 from device_agent.harnesses.acp.agents import Agent
 from device_agent.harnesses.acp.program import Program
 from device_agent.harnesses.acp.wire import SERVER
-from device_agent.harnesses.base import LABEL
 from device_agent.model import Access
 
 MODE, MODEL, EFFORT = "mode", "model", "thought_level"  # ACP's categories of setting
@@ -167,6 +167,6 @@ class Session:
             self._on_update(update)
 
     def _end_prompt(self) -> None:
-        _, *messages = "".join(self._replay or ()).split(LABEL)
-        self.prompts.extend(LABEL + message for message in messages)
+        _, *messages = "".join(self._replay or ()).split(tag.OPENING)
+        self.prompts.extend(tag.OPENING + message for message in messages)
         self._replay = []

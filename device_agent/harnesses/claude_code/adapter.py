@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import watching
+from device_agent.harnesses import tag, watching
 from device_agent.harnesses.base import Chat, Host, Launch, Line, Origin, Parcel
 from device_agent.harnesses.claude_code import launching, transcripts
 from device_agent.harnesses.claude_code.delivery import SETTLE_S
@@ -25,7 +25,7 @@ from device_agent.model import WIDEST, Access, Transcript
 _CALL_ID = "claudecode/toolUseId"
 _CALLS_KEPT = 256  # of all chats: far more than are ever in flight
 _START_S = 60.0
-_OUR_TAGS = re.compile(r"^</?peerhail-message.*\n?", re.M)
+_OUR_TAGS = re.compile(rf"^</?{tag.TAG}.*\n?", re.M)
 
 
 class _Effort(Struct):

@@ -1,9 +1,10 @@
-"""How our text is marked inside Claude Code. Shared with the hook, so it imports nothing."""
+"""How our text is marked inside Claude Code. Shared with the hook, so it imports little."""
+
+from device_agent.harnesses import tag
 
 SENDER = "peerhail"
 
 _PEER = "<cross-session-message"
-_LABEL = '<peerhail-message id="'
 _OPENING = f'{_PEER} from="{SENDER}"'
 
 
@@ -14,8 +15,8 @@ def sealed(text: str) -> str:
 
 def claims_to_be_ours(prompt: str) -> bool:
     """Also true of another chat's message that imitates our label."""
-    return prompt.startswith(_OPENING) or (prompt.startswith(_PEER) and f"\n{_LABEL}" in prompt)
+    return prompt.startswith(_OPENING) or (prompt.startswith(_PEER) and f"\n{tag.OPENING}" in prompt)
 
 
 def is_first_message(prompt: str) -> bool:
-    return prompt.startswith(_LABEL)
+    return prompt.startswith(tag.OPENING)

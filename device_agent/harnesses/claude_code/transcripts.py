@@ -12,7 +12,7 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Struct
 
-from device_agent.harnesses.base import label_of
+from device_agent.harnesses import tag
 from device_agent.model import Transcript, Turn
 
 _CHUNK = 1 << 16
@@ -232,7 +232,7 @@ def holds(path: Path, message: str, since: int | None) -> bool | None:
     """Whether a message entered the chat after the offset `since`. Without one, only the end is searched."""
     if not path.exists():
         return False
-    label = label_of(message)
+    label = tag.opening_of(message)
     budget = READ_BYTES if since is None else size(path) - since
     with path.open("rb") as file:
         # One byte more, to see that the first row is whole.

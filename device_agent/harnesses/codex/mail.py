@@ -8,7 +8,8 @@ import asyncio
 from collections.abc import Callable
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Host, Parcel, label_of
+from device_agent.harnesses import tag
+from device_agent.harnesses.base import Host, Parcel
 from device_agent.harnesses.codex import history
 from device_agent.harnesses.codex.live import Live
 from device_agent.harnesses.codex.server import Refusal, Server
@@ -64,7 +65,7 @@ class Mail:
                 await _quiet(live, lambda: taken or begun.turn.id in live.interrupted)
                 if taken:
                     return
-                if live.gone or await history.holds(live.server, live.id, label_of(messages[0])):
+                if live.gone or await history.holds(live.server, live.id, tag.opening_of(messages[0])):
                     parcel.lost()  # `shows` has the last word
                     return
         except PeerhailError:
@@ -83,7 +84,7 @@ class Mail:
         while True:
             steps = live.steps if live else 0
             pending = live and live.running and self.may_be_pending(chat, message)
-            if await history.holds(server, chat, label_of(message)):
+            if await history.holds(server, chat, tag.opening_of(message)):
                 return True
             if not (live and pending) or live.gone:
                 return False

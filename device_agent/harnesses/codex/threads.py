@@ -9,7 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from device_agent.concurrency import Background
-from device_agent.harnesses.base import LABEL, Chat, Host
+from device_agent.harnesses import tag
+from device_agent.harnesses.base import Chat, Host
 from device_agent.harnesses.codex import history
 from device_agent.harnesses.codex.daemon import Daemon
 from device_agent.harnesses.codex.installation import NAME, Installation
@@ -52,7 +53,7 @@ class Started(Struct, frozen=True):
 def _title(thread: Thread) -> str:
     if thread.name:
         return thread.name
-    return "New chat" if thread.preview.startswith(LABEL) else thread.preview or "New chat"
+    return "New chat" if thread.preview.startswith(tag.OPENING) else thread.preview or "New chat"
 
 
 class Threads:
