@@ -76,4 +76,5 @@ def main():
         return _measure(options, _HOMES)
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

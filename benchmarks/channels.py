@@ -20,8 +20,7 @@ from benchmarks.machine import Machine
 from benchmarks.ours import BORROWED
 from broker.protocol import frames
 from broker.protocol.entries import Add, Candidate
-from broker.protocol.envelope import Envelope, Header, Lane
-from broker.protocol.limits import MAX_KEEP_S
+from broker.protocol.envelope import Envelope, Lane
 from broker.protocol.wire import encode
 from broker.store.access import issue_signup
 from broker.store.store import Store
@@ -80,6 +79,27 @@ class Channel:
         self._changed.set()
 
 
+async def connect_accounts(url, redis, count, size):
+    """Each account's devices, connected."""
+    at_once = asyncio.Semaphore(32)
+
+    async def make(store):
+        async with at_once:
+            first, *others = (RawDevice(f"device {number}") for number in range(size))
+            first.found()
+            for other in others:
+                change = Add(Candidate.make(other.keys, other.name, first.account, first.id))
+                first.roster = first.roster.extended([first.roster.propose(first.keys, change)])
+            await first.connect(url, await issue_signup(store))
+            for other in others:
+                other.roster = first.roster
+                await other.connect(url)
+            return first, *others
+
+    async with Store.open(Topology(redis)) as store:
+        return await asyncio.gather(*(make(store) for _ in range(count)))
+
+
 class OurBroker(Machine):
     def __init__(self, bench):
         super().__init__(bench, bench.programs, BORROWED)
@@ -107,26 +127,13 @@ class OurBroker(Machine):
         children = psutil.Process(self.process.pid).children()
         return [self.process.pid, *(one.pid for one in children if one.name().endswith("-server"))]
 
+    @property
+    def place(self):
+        """Its URL and its Redis's."""
+        return self.url, f"unix://{os.path.join(self.home.broker, 'redis', 'redis.sock')}"
+
     async def accounts(self, count, size):
-        """Each account's devices, connected."""
-        redis = f"unix://{os.path.join(self.home.broker, 'redis', 'redis.sock')}"
-        at_once = asyncio.Semaphore(32)
-
-        async def make(store):
-            async with at_once:
-                first, *others = (RawDevice(f"device {number}") for number in range(size))
-                first.found()
-                for other in others:
-                    change = Add(Candidate.make(other.keys, other.name, first.account, first.id))
-                    first.roster = first.roster.extended([first.roster.propose(first.keys, change)])
-                await first.connect(self.url, await issue_signup(store))
-                for other in others:
-                    other.roster = first.roster
-                    await other.connect(self.url)
-                return first, *others
-
-        async with Store.open(Topology(redis)) as store:
-            return await asyncio.gather(*(make(store) for _ in range(count)))
+        return await connect_accounts(*self.place, count, size)
 
     @asynccontextmanager
     async def channels(self, count, kind):
@@ -150,9 +157,7 @@ class Opaque(Channel):
     def __init__(self, sender, receiver):
         super().__init__()
         self._sender, self._receiver = sender, receiver
-        account, head = sender.account, sender.roster.head
-        self._header = Header(1, account, sender.id, account, receiver.id, head, Lane.STORED, MAX_KEEP_S)
-        self._clear = encode(self._header)
+        self._clear = sender.envelope(receiver).header
         self._posts = 0
         self._open = deque()  # each post's number, and how many messages it holds
 
@@ -198,13 +203,14 @@ class Sealed(Opaque):
         return device.roster.members[device.id].keys
 
     def _wrap(self, numbers):
-        now, to = time.time(), self._keys(self._receiver)
+        now, keys, roster = time.time(), self._sender.keys, self._sender.roster
+        to = roster.members[self._receiver.id]
         calls = [
             Message(f"{number:016x}", number + 1, 1, now, now, "chat", f"{number:012}{_PADDING}", None)
             for number in numbers
         ]
         return [
-            (sealing.seal(self._sender.keys, to, self._header, body), len(batch))
+            (sealing.envelope(keys, roster, roster.account, to, Lane.STORED, body), len(batch))
             for batch, body in exchange._batches(calls)
         ]
 

@@ -12,6 +12,11 @@ RECONNECT_GRACE_S = 60.0
 # What one device may have waiting for another: 10,000 messages of 4,000 four-byte characters, and half again.
 MAILBOX_QUOTA_BYTES = 256 * MIB
 
+# An account's mail may come to this many such quotas, so that it cannot fill Redis for the others. A mailbox
+# that holds less than the floor always takes more: mail for absent devices does not stop the present ones.
+QUOTAS_AN_ACCOUNT = 2
+MAILBOX_FLOOR_BYTES = 1 * MIB
+
 # Receipts are small, and a friend has few tasks pending. A friend's devices share one quota for each lane.
 RECEIPTS_QUOTA_BYTES = 32 * MIB
 FRIEND_QUOTA_BYTES = 8 * MIB
@@ -31,10 +36,21 @@ ACK_DELAY_S = 0.05
 # How long the friends of a removed device can still fetch the proof of that.
 FORMER_FRIENDS_S = 90 * 86400
 
-# One connection
+# One account
 
-# An account's posts on their way to Redis. Past this the broker stops reading from those who send more.
+# Its posts on their way to Redis. Past this the broker stops reading from those who send more.
 POST_WINDOW_BYTES = 2 * MIB
+
+# Its share of the broker's time where it has company, and how much it can take at a stretch. That is some
+# 2 MB of mail a second, about what an agent can store, and leaves the broker idle when another's post comes.
+FAIR_SHARE = 0.05
+ACCOUNT_BURST_S = 0.02
+
+# The time that the broker and Redis are taken to spend on a byte in or out, and on a request, once parsed.
+BYTE_S = 10e-9
+REQUEST_S = 200e-6
+
+# One connection
 
 # Output that a device has not read. Past the first, live envelopes bounce; past the second, it is cut off.
 CONGESTED_BYTES = 8 * MIB
@@ -69,6 +85,16 @@ MAX_STRANGERS = 10_000
 ADMISSIONS_AT_ONCE = 80
 ADMISSIONS_AN_ADDRESS = 64
 
+# Handshakes that come to nothing get a fair share an address, after this much.
+ADDRESS_BURST_S = 0.5
+HANDSHAKE_COST_S = 0.002
+ROSTER_ENTRY_COST_S = 0.0003
+
+# So do those of a device that comes back more often than this.
+RETURNS_A_SECOND = 1
+RETURN_BURST = 10
+PACED_DEVICES = 1024
+
 # When the room is full, a stranger that has dawdled this long gives way to a new one.
 DAWDLING_S = 2.0
 
@@ -80,10 +106,11 @@ STRANGER_POOL_BYTES = 128 * MIB
 # An HTTP request, with the headers that proxies add. No route takes a body.
 MAX_REQUEST_BYTES = 64 << 10
 
-# HTTP requests from one address with no good token: far more than health checks and pages need.
+# HTTP requests from one address: far more than health checks and pages need. A long status counts as several.
 # Past that each waits its turn, for a time well within a proxy's patience.
-OPEN_REQUESTS_A_SECOND = 100
-OPEN_REQUEST_BURST = 200
+HTTP_REQUESTS_A_SECOND = 100
+HTTP_REQUEST_BURST = 200
+ANSWER_BYTES_A_REQUEST = 2048
 LONGEST_PACE_S = 5.0
 PACED_ADDRESSES = 4096
 

@@ -31,6 +31,7 @@ def outcome_of(**samples):
         ("burst", "peerhail"),
         ("hook", "peerhail"),
         ("pipelined", "peerhail"),
+        ("flood", "one device posts small messages"),
         ("history", "365 days of history"),
     ],
 )

@@ -9,8 +9,8 @@ from broker.errors import StoreError
 from broker.protocol.frames import Presence, Problem, Seen
 from broker.protocol.roster import Roster
 from broker.relay.mail import MailFeed
+from broker.relay.share import Share
 from broker.relay.socket import Socket
-from broker.relay.window import Window
 from broker.settings import Settings
 from broker.store import events, rosters
 from broker.store.keys import AccountKeys
@@ -34,13 +34,13 @@ class Attached(Protocol):
 
 
 class Account:
-    def __init__(self, store: Store, settings: Settings, account: str) -> None:
+    def __init__(self, store: Store, settings: Settings, account: str, share: Share) -> None:
         self.id = account
         self.holders = 0
         self.filed = Filed(0, None)
         self.connections: dict[str, Attached] = {}
         self.book = PresenceBook(store, account, silence_s=settings.silence, grace_s=settings.reconnect_grace)
-        self.window = Window()
+        self.share = share
         self.names = AccountKeys(account)
         self._store = store
         self._listening: asyncio.Task[None] | None = None

@@ -111,6 +111,9 @@ class Connection:
                 raise Refusal(Problem.TOO_FAST)
         self._posts.dispatch()
 
+    def cost(self, seconds: float) -> None:
+        self._account.share.spend(seconds, self.socket)
+
     def closed(self, problem: Problem | None) -> None:
         del self._account.connections[self.device]
         if self._silence:
@@ -149,6 +152,7 @@ class Connection:
         if isinstance(frame, Heartbeat):
             self._beat()
             self.socket.send(frame)
+            self.cost(defaults.REQUEST_S)
         elif isinstance(frame, Answer):
             if not self._posts.live_bytes.take(len(frame.payload), monotonic()):
                 raise Refusal(Problem.TOO_FAST)
@@ -172,6 +176,7 @@ class Connection:
         """Requests one at a time, in order, and then a goodbye if one came."""
         while self._requests:
             request, size = self._requests[0]
+            await self._account.share.afford(defaults.REQUEST_S)
             try:
                 problem, entries = None, await requests.serve(self._hub, self._account, self.device, request)
             except Refusal as refusal:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from time import monotonic
 
-from broker import logs
+from broker import defaults, logs
 from broker.errors import Refusal, StoreError
 from broker.protocol.frames import (
     Answered,
@@ -48,11 +48,15 @@ class Handshake:
             match await self._next():
                 case Hello() as hello:
                     hub = await find_hub()
+                    await self._pay(defaults.HANDSHAKE_COST_S)
                     async with self._line:
                         if self._socket.open:
                             authenticate(hello, nonce, origins)
                             await self._welcome(hub, hello)
+                        else:
+                            self._line.refund()
                 case Knock() as knock:
+                    await self._pay(defaults.HANDSHAKE_COST_S)
                     self._socket.send(Answered(await (await find_hub()).knock(knock)))
                     self._socket.close()
                 case _:
@@ -60,6 +64,7 @@ class Handshake:
         except Refusal as refusal:
             self._socket.refuse(refusal.problem, refusal.entries)
         except StoreError as error:
+            self._line.refund()
             self._socket.refuse(error.problem)
         except Exception:
             logs.bug("handshake failed")
@@ -74,6 +79,9 @@ class Handshake:
         self._frames += frames
         self._news.set()
 
+    def cost(self, seconds: float) -> None:
+        """A stranger can send little, and pays for the work that it asks for."""
+
     def closed(self, problem: Problem | None) -> None:
         self._finish()
         if problem:
@@ -84,15 +92,22 @@ class Handshake:
         connection = Connection(hub, self._socket, hello)
         await connection.open(filed, hello.software, None if uploaded else hello.head)
         self._finish()
+        self._line.admitted(connection.device)
         connection.received(self._frames)
 
     async def _ask_for_roster(self) -> RosterUpload:
         self._socket.send(RosterWanted())
         async with self._line.aside():  # A stranger must not hold up others by keeping silent.
             upload = await self._next()
-        if not isinstance(upload, RosterUpload):
-            raise Refusal(Problem.MALFORMED)
+            if not isinstance(upload, RosterUpload):
+                raise Refusal(Problem.MALFORMED)
+            await self._pay(len(upload.entries) * defaults.ROSTER_ENTRY_COST_S)
         return upload
+
+    async def _pay(self, seconds: float) -> None:
+        await self._line.pay(seconds, lambda: self._socket.open)
+        if not self._socket.open:
+            raise Refusal(Problem.TOO_SLOW)
 
     async def _next(self) -> DeviceFrame:
         began = monotonic()

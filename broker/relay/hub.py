@@ -10,6 +10,7 @@ from broker.protocol.frames import Answer, Knock, Knocked, Problem
 from broker.protocol.roster import Roster
 from broker.protocol.wire import encode
 from broker.relay.account import Account, Attached
+from broker.relay.share import Share
 from broker.settings import Settings
 from broker.stamps import Stamper
 from broker.store import access, events, keys, rosters, upkeep
@@ -28,6 +29,7 @@ class Hub:
         self.stamper = stamper
         self.disk = Disk(settings)
         self.accounts: dict[str, Account] = {}
+        self.has_peers = False  # other replicas, whose accounts wait for the same Redis
         self._knocks: dict[bytes, asyncio.Future[bytes]] = {}
 
     async def listen(self) -> None:
@@ -36,9 +38,12 @@ class Hub:
     def hold(self, account: str) -> Account:
         """The account's state on this replica, which lasts until each holder has called `let_go`."""
         if account not in self.accounts:
-            self.accounts[account] = Account(self.store, self.settings, account)
+            self.accounts[account] = Account(self.store, self.settings, account, Share(self._is_shared))
         self.accounts[account].holders += 1
         return self.accounts[account]
+
+    def _is_shared(self) -> bool:
+        return self.has_peers or len(self.accounts) > 1
 
     def let_go(self, account: Account) -> None:
         account.holders -= 1

@@ -50,7 +50,7 @@ class PostOffice:
         self._last_number = -1
         self._gathering: _Run | None = None
         self._flying: deque[_Run] = deque()
-        self._window = account.window
+        self._share = account.share
         self.live_bytes = Bucket(defaults.LIVE_BYTES_A_SECOND, defaults.LIVE_BURST_BYTES)
 
     def take(self, post: Post) -> None:
@@ -79,7 +79,7 @@ class PostOffice:
         if run is None:
             return
         self._flying.append(run)
-        self._window.take(run.size, self._socket)
+        self._share.take(run.size, self._socket)
         if self._hub.disk.is_full():
             self._settle(run, Problem.STORE_FULL)
             return
@@ -124,7 +124,7 @@ class PostOffice:
         posted = None
         while self._flying and self._flying[0].settled:
             done = self._flying.popleft()
-            self._window.give_back(done.size)
+            self._share.give_back(done.size)
             posted = done.numbers[-1] if done.stored else posted
         if posted is not None:
             self._socket.send(Posted(posted))
@@ -140,7 +140,7 @@ class PostOffice:
                 return Problem.TOO_SLOW
             local.socket.send(Live(post.envelope))
         elif account.online_through(recipient):
-            self._window.take(size, self._socket)
+            self._share.take(size, self._socket)
             self._hub.store.call(
                 "SPUBLISH",
                 account.names.device_channel(recipient),
@@ -152,7 +152,7 @@ class PostOffice:
         return None
 
     def _published(self, number: int, size: int, listeners: asyncio.Future[Any]) -> None:
-        self._window.give_back(size)
+        self._share.give_back(size)
         if listeners.exception():
             self._bounce(number, Problem.UNAVAILABLE)
         elif not listeners.result():

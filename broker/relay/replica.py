@@ -144,7 +144,8 @@ class Replica:
                 await asyncio.sleep(defaults.PULSE_S)
                 await hub.store.pulse()
                 await hub.store.in_time(hub.disk.make_room(hub.store))
-                _, dead = await hub.store.in_time(replicas.census(hub.store))
+                living, dead = await hub.store.in_time(replicas.census(hub.store))
+                hub.has_peers = len(living) > 1
                 if any(replica.id not in mourned for replica in dead):
                     for account in hub.accounts.values():
                         account.check_elsewhere()

@@ -10,7 +10,6 @@ from http import HTTPStatus
 from time import monotonic, thread_time
 from typing import Protocol, cast
 
-from msgspec import Raw
 from websockets.frames import CloseCode, Frame, Opcode
 from websockets.http11 import Request
 from websockets.protocol import State
@@ -18,15 +17,13 @@ from websockets.server import ServerProtocol
 
 from broker import defaults, logs, metrics
 from broker.errors import Refusal
+from broker.protocol.batch import Batch
 from broker.protocol.entries import Entry
 from broker.protocol.errors import Malformed
 from broker.protocol.frames import LINK_PATH, BrokerFrame, DeviceFrame, Problem, Refused, decode_device_frames
 from broker.protocol.limits import MAX_MESSAGE_BYTES
 from broker.protocol.wire import encode
 from broker.relay.bucket import Bucket
-
-# Leaves room for the header of the array that holds the frames.
-_BATCH_BYTES = MAX_MESSAGE_BYTES - 8
 
 # Input is parsed in slices of this size, so that a flood of tiny frames can be stopped between two.
 _SLICE_BYTES = 64 << 10
@@ -39,6 +36,8 @@ class Party(Protocol):
 
     def received(self, frames: list[DeviceFrame]) -> None: ...
 
+    def cost(self, seconds: float) -> None: ...
+
     def closed(self, problem: Problem | None) -> None: ...
 
 
@@ -49,12 +48,11 @@ class Socket(asyncio.Protocol):
         self._greet = greet
         self._loop = asyncio.get_running_loop()
         self._websocket = ServerProtocol(max_size=MAX_MESSAGE_BYTES)
-        self._share = Bucket(defaults.LOOP_SHARE, defaults.LOOP_BURST_S)
+        self._loop_time = Bucket(defaults.LOOP_SHARE, defaults.LOOP_BURST_S)
         self._holds = 0
         self._unparsed = b""
         self._fragments = bytearray()
-        self._batch: list[Raw] = []
-        self._batch_bytes = 0
+        self._batch = Batch(self._send_message, self._loop.call_soon)
         self._drop: asyncio.TimerHandle | None = None
 
     @property
@@ -65,20 +63,18 @@ class Socket(asyncio.Protocol):
         self.send_encoded(encode(frame))
 
     def send_encoded(self, frame: bytes) -> None:
-        """Frames sent in one turn of the event loop leave in one message."""
-        if self._batch_bytes + len(frame) > _BATCH_BYTES:
-            self.flush()
         if self.open:
-            if not self._batch:
-                self._loop.call_soon(self.flush)
-            self._batch.append(Raw(frame))
-            self._batch_bytes += len(frame)
+            self._batch.add(frame)
 
     def flush(self) -> None:
-        batch, self._batch, self._batch_bytes = self._batch, [], 0
-        if batch and self._websocket.state is State.OPEN:
-            self._websocket.send_binary(encode(batch))
+        self._batch.flush()
+
+    def _send_message(self, message: bytes) -> None:
+        if self._websocket.state is State.OPEN:
+            self._websocket.send_binary(message)
             self._write()
+            if self.party:
+                self.party.cost(len(message) * defaults.BYTE_S)
 
     def hold(self) -> None:
         """Stops reading until `release` has been called as often."""
@@ -141,7 +137,10 @@ class Socket(asyncio.Protocol):
             elif isinstance(event, Frame) and self.party:
                 self._take(event, self.party)
         self._write()
-        if rest_s := self._share.owe(thread_time() - began, monotonic()):
+        took_s = thread_time() - began
+        if self.party:
+            self.party.cost(took_s + len(data) * defaults.BYTE_S)
+        if rest_s := self._loop_time.owe(took_s, monotonic()):
             if not self.open:  # It was told to go, and floods on.
                 self._transport.abort()
                 return

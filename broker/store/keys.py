@@ -63,6 +63,10 @@ class AccountKeys:
         return self._prefix + "usage"
 
     @property
+    def held(self) -> str:
+        return self._prefix + "held"
+
+    @property
     def channel(self) -> str:
         return self._prefix + "events"
 

@@ -1,4 +1,4 @@
-"""Mailboxes: one stream for each device, with a quota for each sender and lane.
+"""Mailboxes: one stream for each device, with a quota for each sender and lane, and one for the account.
 
 A stream entry is a parcel: envelopes with one header that arrived together. Entries are numbered 1, 2, 3,
 so a reader can tell that a parcel handed to it directly is the very next one.
@@ -22,9 +22,9 @@ from broker.store.store import Store
 # A member's value is its latest connection. When that is the one the replica will hand the parcel to,
 # nobody needs waking.
 _DEPOSIT = Script(f"""
-local members, friends, mailbox, quotas = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local members, friends, mailbox, quotas, held = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local recipient, sender, friend, room, quota, channel = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
-local reader, count, slip, envelopes = ARGV[7], ARGV[8], ARGV[9], ARGV[10]
+local account_quota, reader, count, slip, envelopes = ARGV[7], ARGV[8], ARGV[9], ARGV[10], ARGV[11]
 local known = redis.call('HMGET', members, recipient, sender)
 if friend ~= '' then
   if not string.find(redis.call('HGET', friends, recipient) or '', friend, 1, true) then
@@ -34,11 +34,19 @@ elseif not known[2] then
   return '{Problem.UNAVAILABLE}'
 end
 if not known[1] then return '{Problem.FORBIDDEN}' end
-local held = redis.call('HMGET', quotas, room, 'queued')
-local used = (held[1] or 0) + #envelopes
+local before = redis.call('HMGET', quotas, room, 'queued')
+local used = (before[1] or 0) + #envelopes
 if used > tonumber(quota) then return '{Problem.MAILBOX_FULL}' end
+if redis.call('HINCRBY', held, recipient, #envelopes) > {defaults.MAILBOX_FLOOR_BYTES} then
+  local total = 0
+  for _, bytes in ipairs(redis.call('HVALS', held)) do total = total + bytes end
+  if total > tonumber(account_quota) then
+    redis.call('HINCRBY', held, recipient, -#envelopes)
+    return '{Problem.MAILBOX_FULL}'
+  end
+end
 local id = redis.call('XADD', mailbox, '0-*', 's', slip, 'e', envelopes)
-redis.call('HSET', quotas, room, used, 'queued', (held[2] or 0) + count)
+redis.call('HSET', quotas, room, used, 'queued', (before[2] or 0) + count)
 if known[1] ~= reader then redis.call('SPUBLISH', channel, '{events.WAKE.decode()}') end
 return tonumber(string.sub(id, 3))
 """)
@@ -46,9 +54,9 @@ return tonumber(string.sub(id, 3))
 # Quotas are given back only for what this call deleted, so removing a parcel twice is harmless.
 _REMOVE = Script(
     """
-local mailbox, quotas, usage = KEYS[1], KEYS[2], KEYS[3]
+local mailbox, quotas, usage, held = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local freed, count, size = {}, 0, 0
-for i = 2, #ARGV, 4 do
+for i = 3, #ARGV, 4 do
   if redis.call('XDEL', mailbox, '0-' .. ARGV[i]) == 1 then
     freed[ARGV[i + 1]] = (freed[ARGV[i + 1]] or 0) + ARGV[i + 2]
     size, count = size + ARGV[i + 2], count + ARGV[i + 3]
@@ -59,6 +67,7 @@ for room, bytes in pairs(freed) do
   if redis.call('HINCRBY', quotas, room, -bytes) <= 0 then redis.call('HDEL', quotas, room) end
 end
 redis.call('HINCRBY', quotas, 'queued', -count)
+if redis.call('HINCRBY', held, ARGV[2], -size) <= 0 then redis.call('HDEL', held, ARGV[2]) end
 if ARGV[1] == '1' then
   redis.call('HINCRBY', usage, 'envelopes', count)
   redis.call('HINCRBY', usage, 'bytes', size)
@@ -111,7 +120,7 @@ class Route:
         else:
             quota = defaults.RECEIPTS_QUOTA_BYTES if header.lane is Lane.RECEIPTS else mailbox_quota
         self._room = f"{friend or header.from_device}:{header.lane.value}"
-        self._names = (names.members, names.friends, names.mailbox(device), names.quotas(device))
+        self._names = (names.members, names.friends, names.mailbox(device), names.quotas(device), names.held)
         self._arguments = (
             device,
             header.from_device,
@@ -119,6 +128,7 @@ class Route:
             self._room,
             quota,
             names.device_channel(device),
+            mailbox_quota * defaults.QUOTAS_AN_ACCOUNT,
         )
 
     def deposit(
@@ -163,8 +173,9 @@ class Mailbox:
         names = self._names
         return self._store.run(
             _REMOVE,
-            (names.mailbox(self._device), names.quotas(self._device), names.usage),
+            (names.mailbox(self._device), names.quotas(self._device), names.usage, names.held),
             int(taken),
+            self._device,
             *(fact for number, slip in parcels for fact in (number, slip.room, slip.size, slip.count)),
         )
 

@@ -22,11 +22,11 @@ _INLINE_BYTES = 8 << 10
 # Each further thread would take its own turns at the interpreter from the event loop.
 _verifier = ThreadPoolExecutor(1)
 
-# The keys after the sixth belong to devices that are no longer members.
+# The keys after the seventh belong to devices that are no longer members.
 _FILE = Script(
     """
 local account, members, presence, friends = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local former_friends, tokens = KEYS[5], KEYS[6]
+local former_friends, tokens, held = KEYS[5], KEYS[6], KEYS[7]
 if (redis.call('HGET', account, 'revision') or '0') ~= ARGV[1] then return 0 end
 redis.call('HSET', account, 'log', ARGV[2])
 local stays = {}
@@ -39,6 +39,7 @@ for _, device in ipairs(redis.call('HKEYS', members)) do
     redis.call('HDEL', members, device)
     redis.call('HDEL', presence, device)
     redis.call('HDEL', tokens, device)
+    redis.call('HDEL', held, device)
     local listed = redis.call('HGET', friends, device) or ''
     redis.call('HDEL', friends, device)
     if listed ~= '' then
@@ -48,7 +49,7 @@ for _, device in ipairs(redis.call('HKEYS', members)) do
   end
 end
 if ARGV[2] == '' then redis.call('UNLINK', former_friends) end
-for i = 7, #KEYS do redis.call('UNLINK', KEYS[i]) end
+for i = 8, #KEYS do redis.call('UNLINK', KEYS[i]) end
 redis.call('SPUBLISH', ARGV[4], ARGV[5])
 return redis.call('HINCRBY', account, 'revision', 1)
 """,
@@ -114,6 +115,7 @@ async def replace(store: Store, account: str, old: Filed, roster: Roster | None)
                 names.friends,
                 names.former_friends,
                 names.tokens,
+                names.held,
             ),
             *(key(device) for device in removed for key in (names.mailbox, names.quotas, names.invites)),
         ],

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from broker import defaults
 from broker.relay.bucket import Bucket
 
-# A 200 from these shows a good token.
+# The work that goes into their answers grows with the size.
 _GUARDED = ("/v1/", "/metrics")
 
 
@@ -34,7 +34,7 @@ def client_address(
 
 
 class Paced:
-    """An address that sends many requests with no good token waits for its answers.
+    """An address that sends many requests, or asks for much, waits for its answers.
 
     It is never locked out: a token is too long to guess, and its owner may share that address.
     """
@@ -43,21 +43,23 @@ class Paced:
         self._app = app
         self._behind_proxy = behind_proxy
         self._allowance = lru_cache(defaults.PACED_ADDRESSES)(
-            lambda _: Bucket(defaults.OPEN_REQUESTS_A_SECOND, defaults.OPEN_REQUEST_BURST)
+            lambda _: Bucket(defaults.HTTP_REQUESTS_A_SECOND, defaults.HTTP_REQUEST_BURST)
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         address = client_address(scope["client"], scope["headers"], behind_proxy=self._behind_proxy)
         allowance = self._allowance(address)
 
-        async def send_and_refund(message: Message) -> None:
-            if message.get("status") == 200 and scope["path"].startswith(_GUARDED):
-                allowance.owe(-1, monotonic())
+        def charge(requests: float) -> float:
+            if (wait_s := allowance.owe(requests, monotonic())) > defaults.LONGEST_PACE_S:
+                allowance.owe(-requests, monotonic())  # Or the debt of a flood would outlast it for good.
+            return min(wait_s, defaults.LONGEST_PACE_S)
+
+        async def send_and_charge(message: Message) -> None:
+            if scope["path"].startswith(_GUARDED):
+                charge(len(message.get("body", b"")) // defaults.ANSWER_BYTES_A_REQUEST)
             await send(message)
 
-        wait_s = allowance.owe(1, monotonic())
-        if wait_s > defaults.LONGEST_PACE_S:
-            allowance.owe(-1, monotonic())  # Or the debt of a flood would outlast it for good.
-        if wait_s:
-            await asyncio.sleep(min(wait_s, defaults.LONGEST_PACE_S))
-        await self._app(scope, receive, send_and_refund)
+        if wait_s := charge(1):
+            await asyncio.sleep(wait_s)
+        await self._app(scope, receive, send_and_charge)

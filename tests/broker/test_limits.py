@@ -4,7 +4,6 @@ import asyncio
 import random
 import shutil
 from contextlib import suppress
-from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -32,7 +31,6 @@ from broker.protocol.frames import (
 )
 from broker.protocol.limits import MAX_BODY_BYTES, MAX_MESSAGE_BYTES
 from broker.protocol.wire import encode
-from broker.relay.window import Window
 from tests.broker.conftest import assert_no_bugs, device_status
 from tests.support.redis import RedisServer
 from tests.support.waiting import PATIENCE_S, soon
@@ -136,16 +134,17 @@ async def test_a_flood_at_a_device_that_never_reads_costs_bounded_memory_and_sto
     certificate = {"tls_cert": tmp_path / "tls.crt", "tls_key": tmp_path / "tls.key"} if encrypted else {}
     broker = start_broker(redis_url=redis_server.url, mailbox_quota="32mb", **certificate)
     flooder, deaf = await people.account(broker)
-    bystanders = await people.account(broker)
     deaf.link.websocket.transport.pause_reading()
     before = memory(broker)
     envelopes = [flooder.envelope(deaf, bytes(MAX_BODY_BYTES), lane) for lane in (Lane.LIVE, Lane.STORED)]
-    for turn in range(600):  # 300 MiB
+    for _ in range(600):  # 300 MiB, at the full speed of an account that is alone
         await flooder.link.post(*envelopes)
-        if turn % 20 == 0:
-            await still_works(*bystanders)
-            await flooder.link.send(Heartbeat())
-            await flooder.link.take(Heartbeat)
+    bystanders = await people.account(broker)
+    for _ in range(5):
+        await flooder.link.post(*envelopes)
+        await still_works(*bystanders)
+    await flooder.link.send(Heartbeat())
+    await flooder.link.take(Heartbeat)
     assert memory(broker) - before < 100 * MIB
     problems = {frame.problem for frame in flooder.link.inbox if isinstance(frame, Bounced)}
     assert {Problem.MAILBOX_FULL, Problem.TOO_SLOW} <= problems
@@ -238,16 +237,3 @@ async def test_a_redis_that_dies_in_the_middle_of_a_write_loses_no_mail_that_was
     await soon(lambda: broker.get("/readyz").is_success)
     await b.connect(broker.url)
     assert await b.link.collect(len(stored)) == stored
-
-
-async def test_the_devices_of_an_account_share_one_window_and_go_on_in_turn():
-    window, size = Window(), defaults.POST_WINDOW_BYTES // 2
-    first, second, third, fourth = senders = [Mock() for _ in range(4)]
-    for sender in senders:
-        window.take(size, sender)
-    assert [sender.hold.call_count for sender in senders] == [0, 1, 1, 1]
-    for _ in senders:
-        window.give_back(size)
-    assert [sender.release.call_count for sender in senders] == [0, 1, 0, 0]
-    await soon(lambda: third.release.called and fourth.release.called)
-    assert (first.release.call_count, second.release.call_count) == (0, 1)

@@ -140,23 +140,23 @@ def test_a_client_cannot_choose_its_address(peer, forwarded, behind_proxy, same_
     assert address == direct(same_as) not in (direct("192.0.2.200"), direct("2001:db8:0:1::1"))
 
 
-async def test_wrong_tokens_slow_their_own_address_and_good_ones_slow_nobody(monkeypatch):
+async def test_many_requests_and_long_answers_slow_their_own_address(monkeypatch):
     async def app(scope, receive, send):
-        await send({"type": "http.response.start", "status": scope["status"]})
+        await send({"type": "http.response.body", "body": bytes(scope["size"])})
 
-    async def wait_for(address, status):
+    async def wait_for(address, size):
         waits, sent = [], asyncio.Queue()
         with monkeypatch.context() as patch:
             patch.setattr(asyncio, "sleep", lambda seconds: waits.append(seconds) or sent.join())
-            scope = {"client": (address, 1), "headers": [], "path": "/v1/status", "status": status}
+            scope = {"client": (address, 1), "headers": [], "path": "/v1/status", "size": size}
             await paced(scope, None, sent.put)
-        assert sent.get_nowait()["status"] == status
+        assert len(sent.get_nowait()["body"]) == size
         return sum(waits)
 
     monkeypatch.setattr(clients, "monotonic", lambda: 1.0)
     paced = Paced(app, behind_proxy=False)
-    assert not any([await wait_for("192.0.2.1", 200) for _ in range(1000)])
-    waits = [await wait_for("192.0.2.1", 401) for _ in range(1000)]
-    assert waits == sorted(waits) and waits.count(0) == defaults.OPEN_REQUEST_BURST
-    assert waits[-1] == defaults.LONGEST_PACE_S
-    assert await wait_for("192.0.2.2", 401) == 0
+    for address, counts_as in (("192.0.2.1", 1), ("192.0.2.2", 10)):
+        size = (counts_as - 1) * defaults.ANSWER_BYTES_A_REQUEST + 100
+        waits = [await wait_for(address, size) for _ in range(1000)]
+        assert waits == sorted(waits) and waits.count(0) == defaults.HTTP_REQUEST_BURST / counts_as
+        assert waits[-1] == defaults.LONGEST_PACE_S
