@@ -233,7 +233,7 @@ class Orchestra:
 
     async def _launch(self, orchestrator: LocalChat, assignment: Assignment, role: Role) -> LocalChat:
         live = orchestrator.live
-        harness = role.harness or live.harness
+        harness = self._starts.harness(role.harness or live.harness)
         plan = Plan(
             text=assignment.task,
             title=title_from(f"{assignment.role}: {assignment.task}"),

@@ -45,6 +45,8 @@ def test_a_file_reads_the_same_however_an_editor_saved_it(tmp_path, content):
         (OFF.encode("utf-16"), "not saved as UTF-8"),
         (OFF.encode("latin-1"), "not saved as UTF-8"),
         (OFF.replace("false", "False").encode(), "line 3"),
+        (OFF.replace("= ", "=\xa0").replace("\n", "\r\n").encode(), "no-break space"),
+        ("[roles.a]\ninstructions = “x”".encode(), "left double quotation mark"),
         (OFF.replace("delegation", "Delegation").encode(), "unknown field `Delegation`"),
         (OFF.replace("false", '"no"').encode(), "`delegation.enabled`"),
         (b'[roles.a]\ninstructions = "x"\naccess = "root"', "'root'"),

@@ -23,6 +23,16 @@ async def conductor(desk):
     return Caller(started.id)
 
 
+async def test_a_role_keeps_the_orchestrators_model_however_it_spells_their_harness(desk, conductor):
+    desk.configure('[roles.helper]\ninstructions = "Help."\nharness = "Puppet"\n')
+    desk.puppet.change(conductor, model="large")
+    running = asyncio.create_task(desk.do.run_roles(conductor, [Assignment("helper", "help")]))
+    ((agent, launch),) = (await soon(lambda: desk.puppet.launches)).items()
+    desk.puppet.finish(Caller(agent), "helped")
+    await running
+    assert launch.model == "large"
+
+
 async def test_role_agents_run_with_their_roles_access_out_of_every_chats_reach(desk, conductor):
     desk.configure('[roles.deployer]\ninstructions = "Deploy it."\naccess = "full"\nmodel = "large"\n')
     running = asyncio.create_task(desk.do.run_roles(conductor, [REVIEW, Assignment("deployer", "ship")]))
