@@ -282,7 +282,7 @@ class Live:
     async def _resume(self) -> Resumed:
         # Codex ignores settings, even empty ones, for a thread that has a client or a turn. Any other it
         # unloads and loads anew. That is the only way to learn that nobody has a thread open.
-        config: dict[str, object] | None = {} if self._needs_client and not self.running else None
+        config: dict[str, object] | None = {} if self._needs_client and self.status is Status.IDLE else None
         resume = partial(
             self.server.call, "thread/resume", Resumed, threadId=self.id, excludeTurns=True, config=config
         )
