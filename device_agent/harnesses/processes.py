@@ -6,6 +6,7 @@ import sys
 import tempfile
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -73,12 +74,15 @@ async def run(
 ) -> str:
     """What the program prints. Raises if it fails."""
     name = " ".join((Path(command[0]).name, *command[1:2]))
-    # Into a pipe, OpenCode writes no more than the pipe holds.
-    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as printed:
-        process = await spawn(command, environ, folder, stdin=PIPE, stdout=printed, stderr=PIPE)
+    # Not pipes: a quick program ends before we have written, and OpenCode writes no more than one holds.
+    file = partial(tempfile.TemporaryFile, "w+", encoding="utf-8", errors="replace")
+    with file() as given, file() as printed:
+        given.write(stdin)
+        given.seek(0)
+        process = await spawn(command, environ, folder, stdin=given, stdout=printed, stderr=PIPE)
         try:
             async with asyncio.timeout(_RUN_S):
-                _, errors = await process.communicate(stdin.encode(errors="replace"))
+                _, errors = await process.communicate()
         except TimeoutError:
             raise PeerhailError("timeout", f"`{name}` did not end in {_RUN_S} s.") from None
         finally:
