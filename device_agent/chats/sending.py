@@ -145,7 +145,8 @@ class Sending:
         self._in_call.add(mail.id)
         try:
             self._carrier.send(peer, mail, from_chat=caller.chat, shown_to=shown_to)
-            await self._database.durable()
+            # Mail that will be posted shares the commit that comes before its post.
+            await self._database.durable(hurry=peer == HERE or not self._link.session)
             with suppress(TimeoutError):
                 async with asyncio.timeout(SETTLE_S):
                     await self._outbox.changed.until(mail.id, lambda: self._is_settled(mail.id))

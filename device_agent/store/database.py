@@ -95,13 +95,13 @@ class Database:
         if self._alarm and hurry:
             self._alarm.set()
 
-    async def durable(self, since: int | None = None) -> None:
+    async def durable(self, since: int | None = None, *, hurry: bool = True) -> None:
         """One who has awaited since writing gives `losses` as it was before: the write may be gone."""
         if since is not None and since != self.losses:
             raise PeerhailError("storage", f"A write to {self._path} failed. Free some space and try again.")
         if self._sql.in_transaction:
             self._waiters.append(waiter := asyncio.get_running_loop().create_future())
-            self.after_commit(lambda: None if waiter.done() else waiter.set_result(None))
+            self.after_commit(lambda: None if waiter.done() else waiter.set_result(None), hurry=hurry)
             await waiter
 
     def commit(self) -> None:
