@@ -58,16 +58,17 @@ class MailFeed:
         # Waiting for half the window makes each read worth its round trip.
         if self._behind and not self._reading and self._window >= defaults.MAIL_WINDOW_BYTES // 2:
             self._reading = True
-            spawn(self._read())
+            # Parcels past the window would be dropped, and read again.
+            spawn(self._read(min(defaults.PARCELS_A_READ, self._window // defaults.PARCEL_BYTES + 1)))
 
-    async def _read(self) -> None:
+    async def _read(self, count: int) -> None:
         self._behind = False
         try:
-            parcels = await self._mailbox.read(self._cursor)
+            parcels = await self._mailbox.read(self._cursor, count)
         except StoreError:
             self._socket.refuse(Problem.RECONNECT)
             return
-        self._behind |= len(parcels) == defaults.PARCELS_A_READ
+        self._behind |= len(parcels) == count
         for parcel, slip, packed in parcels:
             if self._window <= 0:
                 self._behind = True

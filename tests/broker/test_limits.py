@@ -126,6 +126,17 @@ async def test_a_device_that_acknowledges_nothing_is_sent_one_window(broker, peo
     assert len(await b.link.collect(40)) == 40
 
 
+async def test_no_more_of_a_backlog_is_read_than_its_reader_has_room_for(start_broker, redis_server, people):
+    a, b = await people.account(start_broker(redis_url=redis_server.url))
+    for _ in range(40):
+        assert await a.link.deposit(a.envelope(b, bytes(MAX_BODY_BYTES))) is None
+    window = defaults.MAIL_WINDOW_BYTES // MAX_BODY_BYTES
+    freed = window // 2 + 1
+    await b.link.send(Ack(freed))
+    await b.link.take(Mail, lambda mail: mail.number == window + freed)
+    assert redis_server.client.info("stats")["total_net_output_bytes"] < (freed + 2) * MAX_BODY_BYTES
+
+
 @pytest.mark.parametrize("encrypted", [False, True])
 async def test_a_flood_at_a_device_that_never_reads_costs_bounded_memory_and_stops_nobody(
     start_broker, redis_server, people, tmp_path, encrypted
