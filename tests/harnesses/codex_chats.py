@@ -42,9 +42,8 @@ def unload_after(machine, seconds):
 
 
 def kill_terminal(terminal):
-    """SIGKILL for the program itself, which npm's launcher runs as its child."""
-    for child in psutil.Process(terminal.pid).children():
-        child.kill()
+    """SIGKILL for the program itself, which takes the place of npm's launcher. Its child is the daemon."""
+    psutil.Process(terminal.pid).kill()
 
 
 def wait_running(command):
