@@ -5,6 +5,7 @@ import logging
 import time
 from pathlib import Path
 
+from device_agent import launcher
 from device_agent.chats.activity import Activity
 from device_agent.chats.adapters import Adapters
 from device_agent.chats.announcer import Announcer
@@ -19,6 +20,7 @@ from device_agent.chats.directory import Directory
 from device_agent.chats.follows import Follows
 from device_agent.chats.grants import Grants
 from device_agent.chats.harness_host import HarnessHost
+from device_agent.chats.installations import Installations
 from device_agent.chats.limits import Usage
 from device_agent.chats.local import LocalChats
 from device_agent.chats.orchestra import Orchestra
@@ -26,11 +28,14 @@ from device_agent.chats.reception import Reception
 from device_agent.chats.registry import Registry
 from device_agent.chats.remembered import Remembered
 from device_agent.chats.remote import Remote
+from device_agent.chats.replies import Replies
 from device_agent.chats.sending import Sending
+from device_agent.chats.stalls import Stalls
 from device_agent.chats.starts import Starts
 from device_agent.chats.task_running import TaskRunning
 from device_agent.chats.task_sending import TaskSending
 from device_agent.chats.tasks import Tasks
+from device_agent.chats.tracing import Tracer
 from device_agent.chats.turns import Turns
 from device_agent.chats.waits import Waits
 from device_agent.chats.watch import Watch
@@ -89,12 +94,14 @@ class Agent:
         membership, link, carrier, inbox = self.membership, self.link, self.carrier, self.carrier.inbox
         checkouts = Checkouts(background)
         self.registry = registry = Registry(database, clock, config, checkouts)
+        self.tracer = tracer = Tracer(registry, checkouts, background)
         self.usage = usage = Usage(database, clock)
-        self.turns = turns = Turns(database, clock, usage, inbox)
+        self.turns = turns = Turns(database, clock, usage)
+        replies = Replies(inbox, registry, background)
         self.activity = activity = Activity(database, clock)
         self.approvals = approvals = Approvals(clock, registry)
         self.grants = Grants(database, clock)
-        self.local = local = LocalChats(membership, registry, checkouts, turns)
+        self.local = local = LocalChats(membership, registry, checkouts, tracer, turns)
         self.remembered = remembered = Remembered(database, membership, link)
         self.announcer = Announcer(config, membership, link, self.questions, registry, local)
         self.directory = directory = Directory(membership, link, self.questions, registry, local, remembered)
@@ -102,7 +109,9 @@ class Agent:
             database, clock, membership, inbox, registry, usage, approvals, activity
         )
         self.devices = Devices(clock, membership, link, reception)
-        self.courier = courier = Courier(database, clock, inbox, registry, reception, turns, background)
+        self.courier = courier = Courier(
+            database, clock, inbox, registry, reception, turns, replies, background
+        )
         self.sending = sending = Sending(
             database,
             clock,
@@ -116,7 +125,7 @@ class Agent:
             approvals=approvals,
             grants=self.grants,
         )
-        watch = Watch(link, carrier, registry, local, remembered, directory, courier, turns)
+        watch = Watch(clock, link, carrier, registry, local, remembered, directory, courier, turns)
         self.bookmarks = bookmarks = Bookmarks(database, clock, carrier.outbox, registry, directory, turns)
         self.follows = follows = Follows(
             database,
@@ -131,8 +140,10 @@ class Agent:
             background=background,
         )
         self.waits = Waits(registry, directory, courier, watch, bookmarks, follows)
+        self.stalls = Stalls(clock, registry, approvals, background)
         self.remote = Remote(config, registry, local, remembered, reception, watch, activity)
-        starts = Starts(membership, registry, turns, usage, approvals, sending, background)
+        installations = Installations(database, config)
+        starts = Starts(membership, installations, registry, turns, usage, approvals, sending, background)
         self.orchestra = Orchestra(
             database,
             clock,
@@ -181,8 +192,8 @@ class Agent:
             tasks=self.task_sending,
             activity=activity,
         )
-        self.host = HarnessHost(self.home, config, database, registry, checkouts, turns, approvals)
-        self.adapters = Adapters(self.host, database, registry, sending)
+        self.host = HarnessHost(self.home, config, database, registry, checkouts, turns, replies, approvals)
+        self.adapters = Adapters(self.host, installations, registry, sending)
 
     def _connect_parts(self) -> None:
         self.carrier.receive(Message, self.reception.arrive, self.courier.expect)
@@ -190,6 +201,7 @@ class Agent:
         self.carrier.receive(Task, self.task_running.task_arrived, self.courier.expect)
         self.carrier.receive(Result, self.task_sending.result_arrived)
         self.host.interruptions.listen(self.orchestra.stop_agents)
+        self.stalls.began.listen(self.follows.stalled)
         self.questions.answerer = self.remote.answer
         self.exchange.turned_away.listen(self.remote.turned_away)
         self.approvals.arrived.listen(Notifications(self.config, self.background).announce)
@@ -200,6 +212,7 @@ class Agent:
 
     async def start(self) -> None:
         """Chats are found before the link opens, or mail for them would be refused as for no chat."""
+        launcher.write(self.home)
         await self.adapters.open()
         self.follows.resume()
         self.task_running.resume()

@@ -1,10 +1,13 @@
 """`peerhail doctor`: for the link and each harness, what works, what does not, and the fix."""
 
 import asyncio
+import os
+import sys
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from broker.protocol.roster import Member
+from device_agent import launcher
 from device_agent.agent import Agent
 from device_agent.chats.caller import PERSON
 from device_agent.errors import PeerhailError
@@ -14,7 +17,7 @@ from device_agent.link.socket import proxy_for
 
 
 async def examine(agent: Agent, environ: Mapping[str, str]) -> list[Check]:
-    checks = [_config(agent), await _link(agent)]
+    checks = [*_installation(agent), _config(agent), await _link(agent)]
     if agent.link.session:
         checks += await asyncio.gather(*(_peer(agent, peer) for peer in agent.membership.peers()))
     checks += await agent.adapters.check()
@@ -24,6 +27,16 @@ async def examine(agent: Agent, environ: Mapping[str, str]) -> list[Check]:
         Check(name, True, "It is installed, but not connected.", f"peerhail connect {name}")
         for name in unconnected
     ]
+
+
+def _installation(agent: Agent) -> list[Check]:
+    if not os.path.exists(sys.executable):
+        finding = f"It runs from {sys.executable}, which is gone."
+    elif not launcher.is_current(agent.home):
+        finding = f"Chats start peerhail through {agent.home.launcher}, which does not lead to its Python."
+    else:
+        return []
+    return [Check("agent", False, finding, "peerhail down, then peerhail up")]
 
 
 def _config(agent: Agent) -> Check:

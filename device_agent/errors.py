@@ -6,6 +6,9 @@ EXIT_REFUSED = 3
 EXIT_TIMED_OUT = 4
 EXIT_UNREACHABLE = 5
 
+# Why a reply is not the answer that was awaited. The first two are failures.
+CUT_SHORT, NO_REPLY, EARLIER = "cut_short", "no_reply", "earlier"
+
 # Codes that are not listed here exit with EXIT_FAILED.
 _EXIT_CODES = {
     "usage": EXIT_USAGE,

@@ -7,6 +7,9 @@ from device_agent.errors import PeerhailError
 # sockaddr_un holds 104 bytes on macOS and 108 on Linux.
 _MAX_SOCKET_PATH = 100
 
+# The launcher's path, in whatever it starts.
+LAUNCHER_VARIABLE = "PEERHAIL_LAUNCHER"
+
 
 class Home:
     def __init__(self, path: "str | os.PathLike[str] | None" = None) -> None:
@@ -17,6 +20,7 @@ class Home:
         self.keys = self.file("keys")
         self.lock = self.file("agent.lock")
         self.log = self.file("agent.log")
+        self.launcher = self.file("launcher.sh")
         self.broker = self.file("broker")
 
     def file(self, *names: str) -> str:

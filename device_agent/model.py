@@ -116,7 +116,21 @@ class Why(Value, frozen=True):
 
 class Turn(Value, frozen=True):
     prompt: str
-    reply: str | None = None
+    reply: str | None = None  # all that the chat said in it
+
+
+class Ending(Struct, frozen=True):
+    """How a turn ended."""
+
+    cut: str | None = None  # why it ended before its answer did
+    at: float | None = None
+    joined: dict[str, int] = {}  # by message that entered in mid-turn: how much had been said by then
+
+    def reply_to(self, message: str, reply: str | None) -> str | None:
+        """What was said before a message entered is no answer to it."""
+        if reply and (start := self.joined.get(message)):
+            return reply[start:].removeprefix("\n\n") or None
+        return reply
 
 
 class Transcript(Value, frozen=True):
@@ -124,6 +138,7 @@ class Transcript(Value, frozen=True):
 
     turns: list[Turn]
     files: list[str] = []
+    endings: list[Ending] = []  # one for each turn, where the harness records them
 
 
 class ChatView(Value, frozen=True, kw_only=True):
@@ -183,4 +198,4 @@ class Finding(Value, frozen=True):
     chat: ChatView
     outcome: Outcome
     reply: str | None = None
-    why: Why | None = None
+    why: Why | None = None  # the message failed, or the reply is not the whole answer that was awaited

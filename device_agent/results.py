@@ -121,9 +121,15 @@ class Chat(TypedDict):
     turns_ended: int
 
 
+class Unreachable(TypedDict):
+    device: str
+    reason: str
+
+
 class Listing(TypedDict):
     chats: list[Chat]
     more: int
+    unreachable: list[Unreachable]
 
 
 class Turn(TypedDict):
@@ -155,6 +161,7 @@ class WaitedChat(Chat):
     outcome: Literal["finished", "needs-input", "closed", "undelivered", "pending"]
     reply: str | None
     reason: str | None
+    code: str | None
 
 
 class Waited(TypedDict):

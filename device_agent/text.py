@@ -21,3 +21,8 @@ def clip(text: str, length: int) -> str:
         return text
     half = length // 2
     return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
+
+
+def legible(name: str) -> str:
+    """A file's name as JSON can carry it: each byte that is no UTF-8 becomes U+FFFD, as in Node.js."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")

@@ -1,6 +1,10 @@
+import os
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from device_agent.harnesses.origin import MARKS
 from tests.support.devices import Device
 
 # Seeded, so that a failure comes back on the next run and on any machine.
@@ -8,6 +12,14 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """The tests play the person, whom no agent would believe under the marks of the chat that runs them."""
+    if not MARKS.keys().isdisjoint(os.environ):
+        config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
+        unmarked = {name: value for name, value in os.environ.items() if name not in MARKS}
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], unmarked)
 
 
 @pytest.fixture

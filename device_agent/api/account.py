@@ -9,7 +9,7 @@ from broker.protocol.origin import Endpoint, is_loopback, origin_of
 from broker.protocol.quantities import parse_listen
 from broker.protocol.version import __version__
 from device_agent.agent import Agent
-from device_agent.api.methods import Call, Who, method
+from device_agent.api.methods import Call, Who, method, person_only
 from device_agent.chats.caller import PERSON
 from device_agent.errors import PeerhailError
 from device_agent.hosting import Options, running_broker
@@ -92,7 +92,7 @@ def _options(old: Options | None, listen: str | None, public_url: str | None) ->
     return Options(listen or kept.listen, public_url or kept.public_url)
 
 
-@method(Who.PERSON, writes=True)
+@method(Who.SETTER, writes=True)
 async def up(
     call: Call,
     name: str | None = None,
@@ -106,7 +106,10 @@ async def up(
     name = name if name is None else checked_name(name)
     options = _options(agent.hosting.options, listen, public_url)
     creating = create and not membership.roster and not membership.papers.removed
-    if name and not membership.roster:
+    if call.caller.chat and membership.roster:
+        if name not in (None, membership.name) or options != (agent.hosting.options or Options()):
+            raise person_only("rename a device or move its broker")
+    elif name and not membership.roster:
         await agent.account.rename(name)
     if not (creating or agent.hosting.options) and (listen or public_url):
         raise PeerhailError(

@@ -68,6 +68,7 @@ async def wait(
             "outcome": one.outcome,
             "reply": one.reply,
             "reason": one.why and one.why.message,
+            "code": one.why and one.why.code,
         }
         for one in waited.findings
     ]
@@ -95,12 +96,17 @@ async def update(
 
 @method(Who.IDENTIFIED, writes=True)
 async def start(
-    call: Call, plan: Plan, device: str | None = None, cwd: str | None = None
+    call: Call,
+    plan: Plan,
+    device: str | None = None,
+    cwd: str | None = None,
+    environ: dict[str, str] | None = None,
 ) -> dict[str, object]:
     """When the plan names no folder, the person's chat works in `cwd`, and a chat's in its starter's."""
     if not (plan.folder or call.caller.chat):
         plan = msgspec.structs.replace(plan, folder=cwd)
-    return {"chat": await call.agent.coordinator.start(call.caller, plan, device)}
+    caller = msgspec.structs.replace(call.caller, environ=environ)
+    return {"chat": await call.agent.coordinator.start(caller, plan, device)}
 
 
 @method(Who.IDENTIFIED, writes=True)

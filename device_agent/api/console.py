@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from device_agent.agent import Agent
 from device_agent.api.methods import Call, Who, method
-from device_agent.chats.masking import mask
 from device_agent.chats.registry import Viewer
 from device_agent.chats.remembered import KEPT
 from device_agent.console import prompts
@@ -16,6 +15,7 @@ from device_agent.harnesses import script
 from device_agent.link.calls import Mail, Message
 from device_agent.link.inbox import Received
 from device_agent.link.outbox import Sent
+from device_agent.masking import mask
 from device_agent.model import HERE, State, Turn, Value, moment
 
 if TYPE_CHECKING:

@@ -10,12 +10,12 @@ from device_agent.harnesses.script import Arrival
 from device_agent.model import Access, Level
 
 
-@method(Who.PERSON)
+@method(Who.SETTER)
 async def harnesses(call: Call, environ: dict[str, str]) -> dict[str, object]:
     return {"connected": call.agent.adapters.connected(), "found": call.agent.adapters.found(environ)}
 
 
-@method(Who.PERSON, writes=True)
+@method(Who.SETTER, writes=True)
 async def connect(
     call: Call, harness: str, environ: dict[str, str], dry_run: bool = False
 ) -> dict[str, object]:
@@ -73,5 +73,6 @@ async def listen(
     listener = await agent.adapters.attach(
         call.connection, arrival, declared=access is not None or skips_prompts
     )
+    await agent.local.refresh(listener.chat.id)
     agent.announcer.flush()
     return {"chat": agent.local.view(agent.registry.require(listener.chat.id))}

@@ -14,9 +14,11 @@ import msgspec
 from msgspec import Struct
 
 from device_agent.agent import Agent
-from device_agent.chats.caller import PERSON, Caller
+from device_agent.chats.caller import PERSON, UNKNOWN, Caller
+from device_agent.chats.identity import Stranger
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Line
+from device_agent.model import Level
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,7 @@ class Who(Enum):
     ANYONE = auto()  # the caller is not identified
     IDENTIFIED = auto()  # the person or a chat
     ACTOR = auto()  # the person, or a chat that may act; the coordinator checks its own methods
+    SETTER = auto()  # also a chat with full access and a stranger, either of which may be asked to set up
     PERSON = auto()
 
 
@@ -84,6 +87,32 @@ def explained(agent: Agent, error: Exception) -> PeerhailError:
     return PeerhailError("internal", f"The agent failed unexpectedly. {agent.home.log} has the details.")
 
 
+def person_only(what: str = "do that") -> PeerhailError:
+    return PeerhailError(
+        "person_only", f"Only the person can {what}, and this runs inside a chat. Use a terminal of your own."
+    )
+
+
+async def _admitted(agent: Agent, line: Line, who: Who) -> Caller:
+    if who is Who.ANYONE:
+        return UNKNOWN
+    try:
+        caller = await agent.adapters.identify(line.origin)
+    except Stranger:
+        if who is Who.SETTER:
+            return UNKNOWN
+        raise
+    if caller.chat and who in (Who.ACTOR, Who.SETTER):
+        agent.coordinator.check_may_act(caller)
+    if caller.chat and who is Who.PERSON:
+        raise person_only()
+    if caller.chat and who is Who.SETTER:
+        author = await agent.sending.author(caller.chat)
+        if author.access.level is not Level.FULL:
+            raise person_only()
+    return caller
+
+
 async def invoke(agent: Agent, line: Line | None, name: str, params: Mapping[str, Any]) -> object:
     """With no line, the caller has been shown to be the person in some other way."""
     if not (found := METHODS.get(name)):
@@ -94,14 +123,7 @@ async def invoke(agent: Agent, line: Line | None, name: str, params: Mapping[str
         arguments = msgspec.structs.asdict(msgspec.convert(params, found.params))
     except msgspec.ValidationError as error:
         raise PeerhailError("usage", f"Bad arguments for {name}: {error}.") from None
-    caller = await agent.adapters.identify(line.origin) if line and found.who is not Who.ANYONE else PERSON
-    if caller.chat and found.who is Who.PERSON:
-        raise PeerhailError(
-            "person_only",
-            "Only the person can do that, and this runs inside a chat. Use a terminal of your own.",
-        )
-    if caller.chat and found.who is Who.ACTOR:
-        agent.coordinator.check_may_act(caller)
+    caller = await _admitted(agent, line, found.who) if line else PERSON
     losses = agent.database.losses
     result = await found.function(Call(agent, caller, line), **arguments)
     if found.writes:

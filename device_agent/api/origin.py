@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from device_agent.harnesses.base import Origin
+from device_agent.harnesses.origin import Origin
 
 _SOL_LOCAL, _LOCAL_PEERPID = 0, 2  # macOS, from sys/un.h
 

@@ -9,8 +9,10 @@ from device_agent.api.chats import Count
 from device_agent.api.methods import Call, Who, method
 from device_agent.chats import limits
 from device_agent.chats.approvals import Terms
+from device_agent.chats.folders import on_disk
 from device_agent.errors import PeerhailError
 from device_agent.model import Access
+from device_agent.text import legible
 
 _DEFAULT_GRANT_MESSAGES = 10
 _DEFAULT_GRANT_S = limits.HOUR_S
@@ -68,14 +70,14 @@ async def set_policy(
 @method(Who.PERSON, writes=True)
 async def private_folders(call: Call, add: str | None = None, remove: str | None = None) -> dict[str, object]:
     """Paths are absolute."""
-    registry = call.agent.registry
+    privacy = call.agent.registry.privacy
     if add:
-        if not os.path.isabs(add) or not os.path.isdir(add):
+        if not os.path.isabs(add) or not os.path.isdir(on_disk(add)):
             raise PeerhailError("not_found", f"{add} is not a folder.")
-        registry.set_private(os.path.realpath(add), True)
+        await call.agent.tracer.add_private(legible(os.path.realpath(on_disk(add))))
     if remove:
-        registry.set_private(os.path.realpath(remove), False)
-    return {"folders": registry.private_folders()}
+        privacy.remove_folder(await call.agent.tracer.private_name(remove))
+    return {"folders": privacy.folders()}
 
 
 @method(Who.PERSON)

@@ -17,6 +17,7 @@ from device_agent.api.origin import origin_of
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
 from device_agent.rpc import MAX_REQUEST_BYTES
+from device_agent.text import legible
 
 _MAX_CALLS = 1024
 _JSON_RPC_ERROR = -32000
@@ -82,19 +83,23 @@ class Connection:
     async def _answer(self, request: Request) -> None:
         try:
             result = await invoke(self._agent, self, request.method, request.params)
+            if request.id is not None:
+                self._write({"jsonrpc": "2.0", "id": request.id, "result": result})
         except Exception as error:
             if request.id is not None:
                 self._fail(request.id, explained(self._agent, error))
-        else:
-            if request.id is not None:
-                self._write({"jsonrpc": "2.0", "id": request.id, "result": result})
 
     def _fail(self, id: int | str | None, error: PeerhailError) -> None:
+        message = legible(error.message)  # it may name a file
         self._write(
             {
                 "jsonrpc": "2.0",
                 "id": id,
-                "error": {"code": _JSON_RPC_ERROR, "message": error.message, "data": error.as_json()},
+                "error": {
+                    "code": _JSON_RPC_ERROR,
+                    "message": message,
+                    "data": error.as_json() | {"message": message},
+                },
             }
         )
 

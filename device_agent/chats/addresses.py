@@ -24,17 +24,14 @@ def matches(name: str, chat: ChatView) -> bool:
 
 
 def choose(address: str, name: str, found: Sequence[ChatView]) -> ChatView:
-    """The one chat that is meant. An id beats a title, and a chat in use beats an archived one.
-
-    For a branch, a running chat also beats the closed ones that once worked in the same checkout.
-    """
+    """The one chat that is meant. An id beats a title, a chat in use beats an archived one, and a running
+    chat beats the closed ones that had its title or worked on its branch."""
     best = (
         [chat for chat in found if chat.id.casefold() == fold(name)]
         or [c for c in found if not c.archived]
         or found
     )
-    if branch_of(name):
-        best = [chat for chat in best if chat.status is not Status.CLOSED] or best
+    best = [chat for chat in best if chat.status is not Status.CLOSED] or best
     if len(best) > 1:
         raise PeerhailError(
             "ambiguous",

@@ -14,6 +14,8 @@ from device_agent.model import Clock, Level, Value, moment, new_id
 
 log = logging.getLogger(__name__)
 
+PERMISSION = "permission"  # the action of a request that a chat's own harness makes
+
 
 class Denial(PeerhailError):
     """The person's own no, as against a request that lapsed."""
@@ -49,6 +51,10 @@ class Approvals:
         asked = [approval for approval, answer in self._asked.values() if not answer.done()]
         return [*asked, *(approval for source in self.standing for approval in source.pending())]
 
+    def asked_by(self, chat: str) -> list[str]:
+        """The actions of the chat's requests that a call waits on."""
+        return [approval.action for approval, _ in self._asked.values() if approval.chat_id == chat]
+
     def announce(self, what: str) -> None:
         self.changed.fire()
         self.arrived.fire(what)
@@ -62,7 +68,7 @@ class Approvals:
     async def permits(self, chat: str, text: str) -> bool | None:
         """A harness's own permission request, which needs none of our tools. None: nobody answered."""
         try:
-            await self._request(chat, None, "permission", "its own harness", text, "")
+            await self._request(chat, None, PERMISSION, "its own harness", text, "")
         except Denial:
             return False
         except PeerhailError:
@@ -73,7 +79,7 @@ class Approvals:
         self, asker: str, prompt: Prompt | None, action: str, target: str, text: str, details: str
     ) -> None:
         chat = self._registry.require(asker)
-        if sum(approval.chat_id == chat.id for approval, _ in self._asked.values()) >= limits.OPEN_APPROVALS:
+        if len(self.asked_by(chat.id)) >= limits.OPEN_APPROVALS:
             raise PeerhailError(
                 "rate_limited",
                 f"{limits.OPEN_APPROVALS} of this chat's requests already wait for the person.",

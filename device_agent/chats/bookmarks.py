@@ -7,16 +7,17 @@ wait is for the other chat as it is then, and not for a reply that is old news.
 from msgspec import Struct
 from msgspec.structs import replace
 
+from broker.protocol.quantities import format_duration
 from device_agent.chats import limits
 from device_agent.chats.caller import Caller, Target
 from device_agent.chats.directory import Directory
 from device_agent.chats.registry import Registry
 from device_agent.chats.turns import Turns
-from device_agent.errors import PeerhailError
+from device_agent.errors import EARLIER, PeerhailError
 from device_agent.link import delivery
 from device_agent.link.calls import WaitForChat
 from device_agent.link.outbox import Outbox
-from device_agent.model import Clock
+from device_agent.model import Clock, Why
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
@@ -28,6 +29,7 @@ class Bookmark(Struct, frozen=True):
     question: WaitForChat
     turns_ended: int  # the waiter's; it lapses when more have
     at: float
+    outdone: bool = False  # a later message to the same chat was not delivered
 
 
 def pair_key(waiter: str | None, target: Target) -> str:
@@ -53,9 +55,25 @@ class Bookmarks:
 
     def put(self, caller: Caller, target: Target, question: WaitForChat) -> None:
         if caller.chat or question.message:
-            self._shelf[pair_key(caller.chat, target)] = Bookmark(
-                replace(question, for_reply=False), self._turns.ended_count(caller.chat or ""), self._clock()
+            key, question = pair_key(caller.chat, target), replace(question, for_reply=False)
+            outdone = bool((mark := self._shelf.get(key)) and mark.question == question and mark.outdone)
+            self._shelf[key] = Bookmark(
+                question, self._turns.ended_count(caller.chat or ""), self._clock(), outdone
             )
+
+    def outdo(self, caller: Caller, target: Target) -> None:
+        """A message has failed, so the reply to the one before must not pass for its answer."""
+        if mark := self._shelf.get(key := pair_key(caller.chat, target)):
+            self._shelf[key] = replace(mark, outdone=True)
+
+    def caveat(self, caller: Caller, target: Target, question: WaitForChat) -> Why | None:
+        mark = self._shelf.get(pair_key(caller.chat, target))
+        if not (mark and mark.outdone and (sent := self._outbox.get(question.message or ""))):
+            return None
+        age = format_duration(max(0, self._clock() - sent.mail.sent_at))
+        return Why(
+            EARLIER, f"This answers your earlier message, sent {age} ago. The one after it was not delivered."
+        )
 
     def carry_over(self, waiter: str, target: Target) -> None:
         """Into the waiter's next turn: it may have to end this one to take its mail."""

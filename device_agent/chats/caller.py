@@ -1,6 +1,6 @@
 """Who acts, and on what."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
 
 from msgspec import Struct
@@ -13,7 +13,7 @@ class Approval(Value, frozen=True, kw_only=True):
     """A request that waits for the person, with its exact text."""
 
     id: str
-    action: str  # message, stop, start, fork, update, task; permission; take (held), run (a task), result
+    action: str  # message, stop, start, fork, update, task; permission, input; take, run, result
     chat: str  # who asks, in words
     chat_id: str | None = None  # set when that is a chat of this device
     target: str
@@ -32,6 +32,7 @@ class Caller(Struct, frozen=True):
 
     chat: str | None = None
     prompt: Prompt | None = None
+    environ: Mapping[str, str] | None = None  # of the person's shell, where that chooses an installation
 
     @property
     def viewer(self) -> Viewer:
@@ -39,6 +40,7 @@ class Caller(Struct, frozen=True):
 
 
 PERSON = Caller()
+UNKNOWN = Caller("unknown")  # as a chat that may do nothing
 
 
 class Target(Struct, frozen=True):

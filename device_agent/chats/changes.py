@@ -91,6 +91,8 @@ class Changes:
             await self._registry.harness(chat).update(chat.live, title=title, archived=archived)
             wanted |= ({"title": None} if title else {}) | ({} if archived is None else {"archived": False})
         self._registry.note(chat.id, **wanted)
+        if update.private is False:
+            await self._registry.lift_privacy(chat)
 
     def _updatable(self, caller: Caller, target: Target, update: Update) -> LocalChat:
         itself = target.chat.id == caller.chat  # a private chat is hidden from others only

@@ -1,15 +1,18 @@
-"""What git knows of a chat's folder. The branch is read from its file; only changed files need git itself."""
+"""What is known of the chats' folders and their changed files, kept fresh off the event loop."""
 
 import asyncio
-import os
 import time
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from device_agent.concurrency import Background
+from device_agent.chats.git import git
+from device_agent.chats.places import Place, locate
+from device_agent.concurrency import Background, Signal
 from device_agent.errors import PeerhailError
+from device_agent.text import legible
 
 _FRESH_S = 1.0
 _FILES_SHOWN = 10
@@ -17,18 +20,6 @@ _FILES_SHOWN = 10
 # turn's end renews.
 _QUICK_S = 0.1
 _FIRST_WAIT_S = 2.0
-_GIT_S = 120
-
-
-class Place(Struct, frozen=True):
-    folder: Path
-    checkout: Path | None = None
-    repository: Path | None = None  # the main checkout, which all its worktrees share
-    branch: str | None = None
-
-    @property
-    def project(self) -> str:
-        return (self.repository or self.folder).name
 
 
 class Uncommitted(Struct, frozen=True):
@@ -38,66 +29,50 @@ class Uncommitted(Struct, frozen=True):
     took_s: float = 0
 
 
-def _text(path: Path) -> str:
-    return path.read_text("utf-8", "replace").strip()
-
-
-def locate(folder: str) -> Place:
-    real = Path(os.path.realpath(folder))
-    for checkout in (real, *real.parents):
-        marker = checkout / ".git"
-        with suppress(OSError, ValueError):
-            git = marker if marker.is_dir() else checkout / _text(marker).removeprefix("gitdir: ")
-            head = _text(git / "HEAD")
-            branch = head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else None
-            common = git / "commondir"
-            shared = (git / _text(common)).resolve() if common.exists() else None
-            repository = checkout if not shared else shared.parent if shared.name == ".git" else shared
-            return Place(real, checkout, repository, branch)
-    return Place(real)
-
-
-async def git(checkout: Path, *arguments: str) -> str:
-    # fsmonitor would run a command that the repository's own config names.
-    command = ("git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments)
-    pipe = asyncio.subprocess.PIPE
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *command, cwd=checkout, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
-        )
-        try:
-            out, errors = await asyncio.wait_for(process.communicate(), _GIT_S)
-        finally:
-            if process.returncode is None:
-                process.kill()
-                await process.wait()
-    except TimeoutError:
-        raise PeerhailError(
-            "git", f"git {arguments[0]} did not end within {_GIT_S} s in {checkout}."
-        ) from None
-    except OSError as error:
-        raise PeerhailError("git", f"Cannot run git in {checkout}: {error}.") from None
-    if process.returncode:
-        raise PeerhailError(
-            "git", f"git {arguments[0]} failed: {errors.decode(errors='replace').strip()[-500:]}"
-        )
-    return out.decode(errors="replace")
-
-
 class Checkouts:
     def __init__(self, background: Background) -> None:
         self._background = background
         self._places: dict[str, tuple[float, Place]] = {}
+        self._locating: dict[str, asyncio.Task[Place]] = {}
         self._changes: dict[Path, Uncommitted] = {}
         self._running: dict[Path, asyncio.Task[None]] = {}
-        self._slots = asyncio.Semaphore(4)
+        # Fewer, together, than there are threads, so that a read never waits for git.
+        self._place_slots, self._status_slots = asyncio.Semaphore(2), asyncio.Semaphore(2)
+        self.moved = Signal()  # by folder: its project or branch is not what it was
 
     def place(self, folder: str) -> Place:
-        now = time.monotonic()
+        """As last seen. An old answer is renewed, for next time."""
+        self._renew_places([folder])
         known = self._places.get(folder)
-        if not known or now - known[0] > _FRESH_S:
-            known = self._places[folder] = now, locate(folder)
-        return known[1]
+        return known[1] if known else Place(Path(folder), certain=False)
+
+    async def locate(self, folder: str) -> Place:
+        """As it is now."""
+        async with self._place_slots:
+            place = await asyncio.to_thread(locate, folder)
+        before = self._places.get(folder)
+        self._places[folder] = time.monotonic(), place
+        if not before or before[1] != place:
+            self.moved.fire(folder)
+        return place
+
+    def _renew_places(self, folders: Iterable[str]) -> list[asyncio.Task[Place]]:
+        oldest = time.monotonic() - _FRESH_S
+        stale = [one for one in folders if one not in self._places or self._places[one][0] < oldest]
+        for folder in stale:
+            if folder not in self._locating:
+                self._locating[folder] = self._background.spawn(self._relocate(folder))
+        return [self._locating[folder] for folder in stale]
+
+    async def _relocate(self, folder: str) -> Place:
+        try:
+            return await self.locate(folder)
+        finally:
+            del self._locating[folder]
+
+    async def refresh_places(self, folders: Collection[str]) -> None:
+        if awaited := self._renew_places(folders):
+            await asyncio.wait(awaited, timeout=_FIRST_WAIT_S)
 
     def changes(self, checkout: Path | None) -> Uncommitted:
         return (checkout and self._changes.get(checkout)) or Uncommitted()
@@ -111,7 +86,8 @@ class Checkouts:
             else:
                 self._renew(checkout)
 
-    async def refresh(self, folders: set[str]) -> None:
+    async def refresh(self, folders: Collection[str]) -> None:
+        await self.refresh_places(folders)
         awaited = []
         for checkout in {self.place(folder).checkout for folder in folders}:
             known = self.changes(checkout)
@@ -129,14 +105,25 @@ class Checkouts:
 
     async def _status(self, checkout: Path) -> None:
         try:
-            async with self._slots:
+            async with self._status_slots:
                 began = time.monotonic()
                 files = None
                 with suppress(PeerhailError):
-                    status = await git(checkout, "status", "--porcelain", "-z", "--no-renames")
+                    status = await asyncio.to_thread(
+                        git, checkout, "status", "--porcelain", "-z", "--no-renames"
+                    )
                     files = [line[3:] for line in status.split("\0") if line]
                 now = time.monotonic()
-                count = None if files is None else len(files)
-                self._changes[checkout] = Uncommitted((files or [])[:_FILES_SHOWN], count, now, now - began)
+                shown, count = (
+                    map(legible, (files or [])[:_FILES_SHOWN]),
+                    None if files is None else len(files),
+                )
+                self._changes[checkout] = Uncommitted(list(shown), count, now, now - began)
         finally:
             del self._running[checkout]
+
+    def prune(self, folders: Collection[str | None]) -> None:
+        """Keeps only what is known of these."""
+        self._places = {folder: known for folder, known in self._places.items() if folder in folders}
+        checkouts = {place.checkout for _, place in self._places.values()}
+        self._changes = {path: known for path, known in self._changes.items() if path in checkouts}

@@ -10,7 +10,7 @@ from device_agent.chats.activity import Act, Activity, Step
 from device_agent.chats.bookmarks import Bookmarks
 from device_agent.chats.caller import PERSON, Caller, Target
 from device_agent.chats.changes import Changes, Update
-from device_agent.chats.directory import Directory
+from device_agent.chats.directory import Directory, Survey
 from device_agent.chats.follows import Follows
 from device_agent.chats.local import LocalChats, check_in_use
 from device_agent.chats.orchestra import Assignment, Orchestra, Proposal, RoleResult
@@ -22,7 +22,7 @@ from device_agent.chats.waits import Waited, Waits
 from device_agent.config import Config
 from device_agent.errors import PeerhailError
 from device_agent.link.calls import WaitForChat
-from device_agent.model import HERE, ChatView, Level, Listing, Reading
+from device_agent.model import HERE, ChatView, Level, Reading
 
 _READS = (Act.LIST, Act.READ, Act.WAIT)
 
@@ -99,7 +99,7 @@ class Coordinator(Struct, kw_only=True):
         project: str | None = None,
         archived: bool = False,
         all: bool = False,
-    ) -> Listing:
+    ) -> Survey:
         with self._step(caller, Act.LIST, device):
             self.check_may_act(caller)
             count = None if all and not caller.chat else limits.LIST_LENGTH
@@ -117,12 +117,16 @@ class Coordinator(Struct, kw_only=True):
     ) -> Report:
         """With `notify`, the sending chat gets a notice when the turn that takes this has ended."""
         with self._step(caller, Act.MESSAGE, address) as step:
-            limits.checked_text(text)
             target = await self._target(caller, address, step)
-            report = await self.sending.send(caller, target, text, ttl_s)
+            try:
+                report = await self.sending.send(caller, target, limits.checked_text(text), ttl_s)
+            except PeerhailError:
+                self.bookmarks.outdo(caller, target)
+                raise
             step.detail = report.id
             if report.state.failed:
                 step.refusal = report.code
+                self.bookmarks.outdo(caller, target)
             elif caller.chat or not report.state.final:
                 self.bookmarks.put(caller, target, WaitForChat(target.chat.id, report.id, 0, for_reply=False))
                 if notify and caller.chat:
@@ -171,20 +175,20 @@ class Coordinator(Struct, kw_only=True):
             target = await self._local_target(caller, address, step, "stop its chat")
             stopped = await self.changes.stop(caller, target)
             step.detail = None if stopped else "nothing was running"
-            return self.directory.as_known(target), stopped
+            return self.directory.as_known(caller, target), stopped
 
     async def update(self, caller: Caller, address: str | None, update: Update) -> ChatView:
         with self._step(caller, Act.UPDATE, address) as step:
             target = await self._local_target(caller, address, step, "change its chat")
             await self.changes.update(caller, target, update)
-            return self.directory.as_known(target)
+            return self.directory.as_known(caller, target)
 
     async def start(self, caller: Caller, plan: Plan, device: str | None = None) -> ChatView:
         with self._step(caller, Act.START) as step:
             self.check_may_act(caller)
             if device and self.directory.device(device) != HERE:
                 raise _local_only("start a chat there")
-            return self._started(caller, await self.starts.start(caller, plan), step)
+            return await self._started(caller, await self.starts.start(caller, plan), step)
 
     async def fork(self, caller: Caller, address: str | None, plan: Plan) -> ChatView:
         with self._step(caller, Act.FORK, address) as step:
@@ -193,10 +197,11 @@ class Coordinator(Struct, kw_only=True):
             if caller.chat not in (None, target.chat.id):
                 raise PeerhailError("unsupported", "A chat can fork only itself.")
             source = self.registry.require(target.chat.id)
-            return self._started(caller, await self.starts.start(caller, plan, source), step)
+            return await self._started(caller, await self.starts.start(caller, plan, source), step)
 
-    def _started(self, caller: Caller, chat: LocalChat, step: Step) -> ChatView:
-        target = step.aim(Target(HERE, self.local.view(chat)))
+    async def _started(self, caller: Caller, chat: LocalChat, step: Step) -> ChatView:
+        await self.local.refresh(chat.id)
+        target = step.aim(Target(HERE, self.local.view(self.registry.require(chat.id))))
         if caller.chat:
             self.follows.for_work(caller.chat, target)
         return target.chat
@@ -210,7 +215,7 @@ class Coordinator(Struct, kw_only=True):
     ) -> ChatView:
         with self._step(PERSON, Act.START) as step:
             self.check_may_act(PERSON)
-            return self._started(PERSON, await self.orchestra.start(id, brief, harness, access), step)
+            return await self._started(PERSON, await self.orchestra.start(id, brief, harness, access), step)
 
     async def run_roles(
         self,

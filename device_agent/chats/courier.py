@@ -15,9 +15,9 @@ from msgspec.structs import replace
 from device_agent.chats.handover import Handover, hops_of
 from device_agent.chats.reception import Reception
 from device_agent.chats.registry import LocalChat, Registry
+from device_agent.chats.replies import Replies, is_away
 from device_agent.chats.turns import Turns
 from device_agent.concurrency import Alarm, Background, Signal
-from device_agent.errors import PeerhailError
 from device_agent.link.calls import Mail, Message
 from device_agent.link.inbox import Inbox, Received
 from device_agent.model import Clock, State, Status, Why
@@ -29,16 +29,10 @@ log = logging.getLogger(__name__)
 _FIRST_PAUSE_S = 0.02
 _LONGEST_PAUSE_S = 30.0
 _PAGE = 64
-_TURNS_SEARCHED = 20
 
 _UNKNOWN = Why(
     "unconfirmed", "The hand-over was interrupted, and nothing shows whether the chat got the message."
 )
-
-
-def _away(chat: LocalChat) -> bool:
-    """Closed, or not yet back in touch: what it cannot say now, it may be able to say later."""
-    return chat.live.status is Status.CLOSED or (chat.live.status is Status.UNKNOWN and not chat.live.room)
 
 
 class Courier:
@@ -50,6 +44,7 @@ class Courier:
         registry: Registry,
         reception: Reception,
         turns: Turns,
+        replies: Replies,
         background: Background,
     ) -> None:
         self._database = database
@@ -58,6 +53,7 @@ class Courier:
         self._registry = registry
         self._reception = reception
         self._turns = turns
+        self._replies = replies
         self._background = background
         self._out: dict[str, Handover] = {}
         self._resting: set[str] = set()
@@ -120,10 +116,10 @@ class Courier:
             if not chat or id in self._out or id in self._resting:
                 continue
             if id in self._in_doubt:
-                if not (_away(chat) and self._in_doubt[id]):
+                if not (is_away(chat) and self._in_doubt[id]):
                     self._resting.add(id)
                     self._background.spawn(self._settle_doubts(chat))
-            elif not closed and (items := list(islice(self._ready(id), chat.live.room))):
+            elif not (closed or chat.undecided) and (items := list(islice(self._ready(id), chat.live.room))):
                 self._hand_over(chat, items)
 
     def _hand_over(self, chat: LocalChat, items: list[Received]) -> None:
@@ -183,8 +179,8 @@ class Courier:
 
     async def _settle_doubts(self, chat: LocalChat) -> None:
         try:
-            settled = await self._look_for_mail(chat, _away(chat))
-            settled &= await self._look_for_replies(chat.id)
+            settled = await self._look_for_mail(chat, is_away(chat))
+            settled &= await self._replies.recover(chat.id)
         except Exception:
             log.exception("could not learn what a %s chat has taken", chat.live.harness)
             self._rest(chat.id)
@@ -216,28 +212,6 @@ class Courier:
             else:
                 self._inbox.set(item, State.UNCONFIRMED, _UNKNOWN)
         return settled
-
-    async def _look_for_replies(self, id: str) -> bool:
-        """For turns that took mail and ended unseen.
-
-        A script that is still at work may yet come back with its reply.
-        """
-        chat = self._registry.get(id)
-        if not chat or not (items := self._inbox.in_turn(id)):
-            return True
-        try:
-            turns = (await self._registry.harness(chat).read(chat.live, _TURNS_SEARCHED)).turns
-        except PeerhailError:
-            turns = []
-        idle = chat.live.status is Status.IDLE
-        working = not (idle or _away(chat))
-        # The last turn of a chat that is at work has not ended, but one before it has.
-        ended = turns[:-1] if working else turns
-        for item in items:
-            reply = next((turn.reply for turn in ended if item.mail.id in turn.prompt), None)
-            if reply or idle:
-                self._inbox.end_turn(id, reply, only=item)
-        return working or not self._inbox.in_turn(id)
 
     def _expire(self) -> None:
         if (soonest := self._inbox.expire()) is not None:

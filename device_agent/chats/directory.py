@@ -1,6 +1,7 @@
 """Lists, finds and reads chats wherever they are."""
 
 import asyncio
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -9,20 +10,34 @@ from broker.protocol.roster import Member
 from device_agent.chats import addresses, limits
 from device_agent.chats.caller import Caller, Target
 from device_agent.chats.local import LocalChats
-from device_agent.chats.registry import Registry
+from device_agent.chats.registry import Registry, Viewer
 from device_agent.chats.remembered import Remembered
 from device_agent.errors import PeerhailError
 from device_agent.link.calls import Answer, FindChat, ListChats, Question, ReadChat
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
 from device_agent.link.questions import ANSWER_S, Questions
-from device_agent.model import HERE, ChatView, Listing, Reading, Status
+from device_agent.model import HERE, ChatView, Listing, Reading, Status, Value
 
 # A list or a look-up has a remembered answer to fall back on, so a hung device holds it up only briefly.
 _BRIEFLY_S = 3.0
 _ADDRESS_LENGTH = 400
 _PROJECT_LENGTH = 1000  # another device would not decode a longer one
 _EVERYTHING = 1 << 30
+
+
+class Unreachable(Value, frozen=True):
+    device: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"Device {self.device} did not answer. {self.reason}"
+
+
+class Survey(Listing, frozen=True):
+    """The chats of several devices, and those that gave none, or only what they last announced."""
+
+    unreachable: list[Unreachable] = []
 
 
 def garbled() -> PeerhailError:
@@ -83,20 +98,28 @@ class Directory:
 
     async def listing(
         self, caller: Caller, device: str | None, project: str | None, archived: bool, count: int | None
-    ) -> Listing:
+    ) -> Survey:
         if project:
             limits.checked_text(project, "project", _PROJECT_LENGTH)
         devices = [self.device(device)] if device else self._everywhere()
         count = count or _EVERYTHING
         wanted = ListChats(project, archived, 0, count)
+        failures: list[Unreachable] = []
         parts = await asyncio.gather(
-            *(self._list_one(caller, one, wanted, alone=bool(device)) for one in devices)
+            *(self._list_one(caller, one, wanted, failures, alone=bool(device)) for one in devices)
         )
         chats = [chat for part in parts for chat in part.chats]
         chats.sort(key=lambda chat: chat.last_activity.timestamp(), reverse=True)
-        return Listing(chats[:count], sum(part.more for part in parts) + max(0, len(chats) - count))
+        more = sum(part.more for part in parts) + max(0, len(chats) - count)
+        return Survey(chats[:count], more, sorted(failures, key=lambda one: one.device))
 
-    async def _list_one(self, caller: Caller, device: str, wanted: ListChats, *, alone: bool) -> Listing:
+    def _unreachable(self, device: str, error: PeerhailError) -> Unreachable:
+        member = self._membership.find(device)
+        return Unreachable(member.name if member else device, error.message)
+
+    async def _list_one(
+        self, caller: Caller, device: str, wanted: ListChats, failures: list[Unreachable], *, alone: bool
+    ) -> Listing:
         if device == HERE:
             return await self._local.listing(caller.viewer, wanted, without=caller.chat)
         chats: list[ChatView] = []
@@ -110,6 +133,7 @@ class Directory:
                 if not (listing.more and listing.chats) or len(chats) >= wanted.count:
                     return Listing(list({chat.id: chat for chat in chats}.values()), listing.more)
         except PeerhailError as error:
+            failures.append(self._unreachable(device, error))
             if error.code == "device_offline":
                 return Listing(self._last_known(device, wanted.project))
             if alone:
@@ -150,12 +174,15 @@ class Directory:
         """Exactly one chat. What is remembered settles it where it can, so most sends need no round trip."""
         name, device = self.split(address)
         devices = self._everywhere() if device is None else [device]
+        if HERE in devices:
+            await self._local.prepare(name)
         found = {one: self._find_at_hand(caller, one, name) for one in devices}
         # With no device named, a match at hand is not held up by other devices: local work needs no broker.
         settled = device is None and any(found.values())
+        failures: list[Unreachable] = []
         if unsure := [one for one in devices if not settled and self._must_ask(one, name, found[one])]:
             answers = await asyncio.gather(
-                *(self._find_there(caller, one, name, alone=device is not None) for one in unsure)
+                *(self._find_there(caller, one, name, None if device else failures) for one in unsure)
             )
             found.update(
                 (one, chats) for one, chats in zip(unsure, answers, strict=True) if chats is not None
@@ -163,7 +190,8 @@ class Directory:
         targets = {chat.address: Target(one, chat) for one, chats in found.items() for chat in chats}
         if not targets:
             others = [chat for one in devices for chat in self._at_hand(caller, one)]
-            raise addresses.not_found(address, name, others, self._why_not_found(name, device))
+            note = self._why_not_found(name, device) + "".join(f"{one} " for one in failures)
+            raise addresses.not_found(address, name, others, note)
         return targets[addresses.choose(address, name, [target.chat for target in targets.values()]).address]
 
     def _find_at_hand(self, caller: Caller, device: str, name: str) -> list[ChatView]:
@@ -182,12 +210,15 @@ class Directory:
         )
 
     async def _find_there(
-        self, caller: Caller, device: str, name: str, *, alone: bool
+        self, caller: Caller, device: str, name: str, failures: list[Unreachable] | None = None
     ) -> list[ChatView] | None:
+        """With `failures`, it is one device of several, and its error is added there."""
         try:
             listing = (await self.ask(caller, device, FindChat(name), _BRIEFLY_S)).listing or Listing([])
         except PeerhailError as error:
-            if alone and error.code != "device_offline":
+            if failures is not None:
+                failures.append(self._unreachable(device, error))
+            elif error.code != "device_offline":
                 raise
             return None
         return [self._remembered.placed(device, chat) for chat in listing.chats]
@@ -202,11 +233,13 @@ class Directory:
     async def by_id(self, caller: Caller, device: str, chat: str) -> Target:
         return await self.resolve(caller, f"{chat}@{device or self._membership.keys.id}")
 
-    def as_known(self, target: Target) -> ChatView:
-        """The latest that is known of the chat, without asking."""
+    def as_known(self, caller: Caller, target: Target) -> ChatView:
+        """The latest that the caller may know of the chat, without asking."""
         if target.local:
-            chat = self._registry.get(target.chat.id)
-            return self._local.view(chat) if chat else target.chat
+            viewer = Viewer.PERSON if target.chat.id == caller.chat else caller.viewer
+            with suppress(PeerhailError):
+                return self._local.view(self._registry.require(target.chat.id, viewer))
+            return target.chat
         found = [
             chat for chat in self._remembered.find(target.device, target.chat.id) if chat.id == target.chat.id
         ]
@@ -215,12 +248,13 @@ class Directory:
     async def refreshed(self, caller: Caller, target: Target) -> Target:
         """The same chat as it is now, as far as its device can be asked."""
         if target.local:
+            await self._registry.decided(target.chat.id)
             return Target(HERE, self._local.view(self._registry.require(target.chat.id, caller.viewer)))
         if not self._membership.trusted(target.device):
             raise self._questions.offline(target.device)
-        found = await self._find_there(caller, target.device, target.chat.id, alone=True)
+        found = await self._find_there(caller, target.device, target.chat.id)
         if found is None:
-            return Target(target.device, self.as_known(target))
+            return Target(target.device, self.as_known(caller, target))
         if same := [chat for chat in found if chat.id == target.chat.id]:
             return Target(target.device, same[0])
         raise addresses.not_found(target.chat.address, target.chat.id, [])

@@ -7,7 +7,7 @@ several requests that one turn answers, as when it took two messages, only the f
 import asyncio
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +16,6 @@ from device_agent.chats import ceiling, labels, limits
 from device_agent.chats.bookmarks import Bookmarks, pair_key
 from device_agent.chats.caller import PERSON, Caller, Target
 from device_agent.chats.courier import Courier
-from device_agent.chats.local import shareable
 from device_agent.chats.reception import Reception, check_hops
 from device_agent.chats.registry import Registry
 from device_agent.chats.sending import Sending
@@ -29,6 +28,7 @@ from device_agent.link.calls import Author, WaitForChat
 from device_agent.model import Clock, Finding, Outcome, Status
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
+from device_agent.text import clip
 
 # A message that fails has a notice of its own.
 _ENDINGS = {
@@ -54,6 +54,11 @@ class Follow(Struct, frozen=True):
     def key(self) -> str:
         """The same for two requests only when they await the same thing."""
         return f"{self.pair} {'work' if self.for_work else self.wait.message or self.wait.after}"
+
+    @property
+    def caller(self) -> Caller:
+        """What a private chat starts is private from birth, and still reports to it."""
+        return PERSON if self.for_work and self.target.chat.private else Caller(self.waiter)
 
     @property
     def for_work(self) -> bool:
@@ -118,6 +123,20 @@ class Follows:
             raise PeerhailError("rate_limited", f"A chat awaits at most {limits.OPEN_NOTICES} notices.")
         for follow in follows:
             self._add(follow)
+
+    def stalled(self, id: str) -> None:
+        """Tells a chat's starter that it waits for the person. A starter that is waiting for it sees that."""
+        for follow in list(self._shelf.values()):
+            if follow.for_work and follow.target.chat.id == id and follow.pair not in self._watched:
+                with suppress(PeerhailError):
+                    chat = self._registry.require(id, follow.caller.viewer)
+                    news = f"Chat {labels.named(follow.target.chat.address)} needs input from the person."
+                    way = (
+                        f" They can open it with {labels.named(chat.live.open_with)}."
+                        if chat.live.open_with
+                        else ""
+                    )
+                    self._sending.notify(follow.waiter, f"{news}{way} Tell them.", follow.hops)
 
     def _new(self, waiter: str, target: Target, wait: WaitForChat) -> Follow:
         return Follow(waiter, target, wait, self._sending.hops(waiter), self._clock() + delivery.MAX_TTL_S)
@@ -191,18 +210,18 @@ class Follows:
         chat = finding.chat
         author = Author(chat.id, chat.title, ceiling.credited(chat.known_access), follow.hops)
         hint = "" if chat.private else ", and can be read with read_chat"
+        caveat = f" Note: {labels.named(finding.why.message)}" if finding.why else ""
         self._sending.notify(
             follow.waiter,
-            f"Chat {labels.named(chat.address)} {_ENDINGS[finding.outcome]}{hint}.",
+            f"Chat {labels.named(chat.address)} {_ENDINGS[finding.outcome]}{hint}.{caveat}",
             follow.hops,
             quoted=replace(author, access=self._reception.credit(follow.target.device, author)),
-            quote=shareable(finding.reply, limits.TEXT_LENGTH),
+            quote=finding.reply and clip(finding.reply, limits.TEXT_LENGTH),
         )
 
     async def _ending(self, follow: Follow) -> Finding:
         target, chat = follow.target, follow.target.chat.id
-        # What a private chat starts is private from birth, and still reports to it.
-        caller = PERSON if follow.for_work and target.chat.private else Caller(follow.waiter)
+        caller = follow.caller
         finding = await self._watch.anywhere(caller, target, follow.wait)
         if not (follow.for_work and finding.outcome is Outcome.FINISHED and self._has_work_out(chat)):
             return finding

@@ -12,12 +12,13 @@ from device_agent.chats.caller import PERSON
 from device_agent.chats.changes import role_agents
 from device_agent.chats.limits import Tally, Usage
 from device_agent.chats.registry import Facts, LocalChat, Registry
-from device_agent.chats.starts import Plan, Starts, title_from
+from device_agent.chats.starts import Plan, Starts
 from device_agent.chats.watch import Watch
 from device_agent.concurrency import Background
 from device_agent.config import Config, Role
 from device_agent.errors import PeerhailError
-from device_agent.model import Ability, Access, Clock, Level, Outcome, Status, Value, moment, new_id
+from device_agent.harnesses.speech import title_from
+from device_agent.model import Ability, Access, Clock, Level, Outcome, Status, Value, Why, moment, new_id
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
@@ -63,6 +64,7 @@ class RoleResult(Value, frozen=True):
     role: str
     outcome: Outcome  # pending: ask for it again by its id
     reply: str | None = None
+    why: Why | None = None  # the reply is not whole
 
 
 class Orchestra:
@@ -155,6 +157,7 @@ class Orchestra:
             orchestra=True,
         )
         try:
+            await self._registry.decided(proposal.chat_id)
             return await self._starts.start(PERSON, plan, private=self._registry.is_private(proposal.chat_id))
         except Exception:
             self._proposals[proposal.id] = proposal
@@ -243,20 +246,26 @@ class Orchestra:
         heading = (
             f"You are a {labels.named(assignment.role)} agent for the orchestrator "
             f"{labels.named(orchestrator.title)}. "
-            f"{role.instructions}\nIts task for you follows. Your last reply is the result that it gets."
+            f"{role.instructions}\nIts task for you follows. What you say in this turn is what it gets."
         )
         try:
+            await self._registry.decided(live.id)
             return await self._starts.launch(
-                harness,
+                live.adapter if harness == live.harness else harness,
                 plan,
                 labels.wrap(new_id(), heading, assignment.task),
                 live.folder or "",
                 Access(role.access, role.skips_prompts),
-                Facts(parent=live.id, role=assignment.role, tools=False, private=orchestrator.private),
+                Facts(
+                    parent=live.id,
+                    role=assignment.role,
+                    tools=False,
+                    private=self._registry.is_private(live.id),
+                ),
             )
         finally:
             self._launching[live.id] -= 1
 
     async def _result(self, chat: LocalChat) -> RoleResult:
         finding = await self._watch.first_turn(chat.id)
-        return RoleResult(chat.id, chat.facts.role or "", finding.outcome, finding.reply)
+        return RoleResult(chat.id, chat.facts.role or "", finding.outcome, finding.reply, finding.why)

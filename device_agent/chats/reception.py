@@ -4,6 +4,8 @@ just before the chat takes them."""
 from collections.abc import Iterator
 from typing import Literal
 
+from msgspec.structs import replace
+
 from device_agent.chats import ceiling, limits
 from device_agent.chats.activity import Act, Activity, Step
 from device_agent.chats.approvals import Approvals, Terms
@@ -16,7 +18,8 @@ from device_agent.link.calls import Author, Message
 from device_agent.link.carrier import GONE
 from device_agent.link.inbox import EXPIRED, Inbox, Received
 from device_agent.link.membership import Membership
-from device_agent.model import HERE, WIDEST, Ability, Access, Clock, State, Status, Value, Why, moment
+from device_agent.masking import mask
+from device_agent.model import HERE, WIDEST, Ability, Access, Clock, State, Value, Why, moment
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
@@ -89,15 +92,20 @@ class Reception:
             raise GONE.error()
         if self.policy(peer).messages == "refuse":
             raise PeerhailError("refused", "The receiving device refuses messages from this one.")
-        chat = self._registry.require(
-            id, Viewer.CHAT if author else Viewer.PERSON if peer == HERE else Viewer.REMOTE_PERSON
-        )
+        viewer = Viewer.CHAT if author else Viewer.PERSON if peer == HERE else Viewer.REMOTE_PERSON
+        if viewer is not Viewer.PERSON and self._is_undecided(id):
+            return None
+        chat = self._registry.require(id, viewer)
         check_in_use(chat)
         if Ability.MESSAGE not in chat.live.can:
             raise PeerhailError(
                 "unsupported", "That chat can be read, but its harness gives no way to message it."
             )
         return chat.live.access
+
+    def _is_undecided(self, id: str) -> bool:
+        """Mail then waits, and says nothing of the chat, until it is known whether that is private."""
+        return bool((chat := self._registry.get(id)) and chat.undecided)
 
     def arrive(self, item: Received, message: Message) -> None:
         step = Step(
@@ -113,7 +121,7 @@ class Reception:
             step.target = chat.title
             if message.author:
                 self._usage.count(message.id, Tally(limits.RECEIVED, message.chat))
-            if not self._hold(item) and chat.live.status is Status.CLOSED:
+            if not self._hold(item) and chat.live.is_closed and not chat.undecided:
                 self._inbox.set(item, State.RECEIVED, CLOSED)
         if item.peer != HERE:
             self._activity.add(step)
@@ -133,6 +141,9 @@ class Reception:
             return False
         if not isinstance(mail, Message):
             return True
+        if self._is_undecided(mail.chat):
+            self._inbox.set(item, State.RECEIVED)
+            return False
         try:
             self._check_way_in(item.peer, mail.chat, mail.author)
             ceiling.check(self.credit(item.peer, mail.author), access)
@@ -142,7 +153,8 @@ class Reception:
         return not self._hold(item)
 
     def refuse(self, item: Received, why: Why) -> None:
-        self._inbox.set(item, State.REFUSED, why)
+        # A harness's last words can hold its key.
+        self._inbox.set(item, State.REFUSED, replace(why, message=mask(why.message)))
         self._usage.refund(item.mail.id, item.mail.chat)
 
     def _held(self) -> Iterator[tuple[str, Received, Message]]:

@@ -1,11 +1,13 @@
 """This device's chats: what their harnesses report, what peerhail adds, and who may see which."""
 
+import asyncio
 import heapq
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum, auto
-from pathlib import Path
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,11 +15,12 @@ from msgspec.structs import replace
 from broker.protocol.names import fold
 from device_agent.chats import addresses, limits
 from device_agent.chats.checkouts import Checkouts
-from device_agent.chats.masking import mask
+from device_agent.chats.privacy import Privacy, Verdict
 from device_agent.concurrency import Signal
 from device_agent.config import Config
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat, Harness
+from device_agent.masking import mask
 from device_agent.model import Clock
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
@@ -33,6 +36,7 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     private: bool = False
     parent: str | None = None
     run_from: str | None = None  # a script's: the chat that it runs inside, whose access bounds its own
+    by_person: bool = False  # a script that the person has run
     depth: int = 0
     started: bool = False  # by peerhail, so it is no automation run
     orchestra: bool = False
@@ -58,8 +62,16 @@ class LocalChat(Struct, frozen=True):
     facts: Facts
     title: str
     archived: bool
-    private: bool
+    verdict: Verdict
     audience: Audience
+
+    @property
+    def private(self) -> bool:
+        return self.verdict is not Verdict.PUBLIC
+
+    @property
+    def undecided(self) -> bool:
+        return self.verdict is Verdict.UNDECIDED
 
     @property
     def id(self) -> str:
@@ -70,9 +82,12 @@ class LocalChat(Struct, frozen=True):
         return self.facts.tools and self.audience is not Audience.NOBODY
 
 
+K = TypeVar("K")
+
 _NO_FACTS = Facts()
 # By number and not by age: a harness may stay disconnected for any time, and its chats then come back.
 _GONE_KEPT = 5000
+_DECISION_S = 10
 
 
 class Registry:
@@ -81,13 +96,36 @@ class Registry:
         self._config = config
         self._checkouts = checkouts
         self._facts = Shelf(database, "chat", Facts)
-        self._private_folders = Shelf(database, "private folder", bool)
+        self.privacy = Privacy(database, clock)
         self._chats: dict[str, LocalChat] = {}
         # Indexes, so that neither a list nor an address costs more with thousands of chats.
         self._recent: defaultdict[tuple[Audience, bool], list[tuple[float, str]]] = defaultdict(list)
-        self._titled: dict[str, set[str]] = {}
-        self.harnesses: dict[str, Harness] = {}
+        self._titled: defaultdict[str, set[str]] = defaultdict(set)
+        self.harnesses: dict[str, Harness] = {}  # by installation
         self.changed = Signal()  # by chat
+        self._in_folder: defaultdict[str | None, set[str]] = defaultdict(set)
+        self._load()
+        database.rolled_back.listen(lambda _: self._roll_back())
+        self.privacy.changed.listen(self._judge_again)
+        checkouts.moved.listen(self._moved)
+
+    def _load(self) -> None:
+        self.privacy.load(id for id, facts in self._facts.items() if facts.private)
+
+    def _roll_back(self) -> None:
+        """Memory must not promise what the disk has lost."""
+        self._load()
+        for chat in self.all():
+            self.privacy.doubt(chat.live)
+            self._put(chat.live)
+
+    def _judge_again(self, id: str) -> None:
+        if (chat := self._chats.get(id)) and chat.verdict is not self.privacy.verdict(id):
+            self._put(chat.live, chat.title)
+
+    def _moved(self, folder: str) -> None:
+        for id in list(self._in_folder.get(folder, ())):
+            self.changed.fire(id)
 
     def get(self, id: str) -> LocalChat | None:
         return self._chats.get(id)
@@ -101,6 +139,17 @@ class Registry:
             )
         return chat
 
+    async def decided(self, id: str) -> None:
+        """For what a chat passes on: one that is only being traced is not to be taken for private."""
+
+        def is_decided() -> bool:
+            return self.privacy.verdict(id) is not Verdict.UNDECIDED
+
+        if not is_decided():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_DECISION_S):
+                    await self.privacy.changed.until(id, is_decided)
+
     def check_may_act(self, id: str) -> None:
         if not self._config.settings.thread_tools.enabled:
             raise PeerhailError(
@@ -113,10 +162,13 @@ class Registry:
             )
 
     def harness(self, chat: LocalChat) -> Harness:
-        return self.harnesses[chat.live.harness]
+        return self.harnesses[chat.live.adapter]
 
     def all(self) -> list[LocalChat]:
         return list(self._chats.values())
+
+    def folders(self) -> list[str]:
+        return [folder for folder in self._in_folder if folder]
 
     def pinned(self) -> list[LocalChat]:
         chats = (self._chats.get(id) for id, facts in self._facts.items() if facts.pinned)
@@ -144,20 +196,16 @@ class Registry:
         folded = fold(name)
         ids = {name, folded, *self._titled.get(folded, ())}
         if branch := addresses.branch_of(name):
-            place = self._checkouts.place
-            ids.update(
-                id
-                for id, chat in self._chats.items()
-                if chat.live.folder and place(chat.live.folder).branch == branch
-            )
+            for folder in self.folders():
+                if self._checkouts.place(folder).branch == branch:
+                    ids |= self._in_folder[folder]
         return [chat for id in ids if (chat := self._chats.get(id)) and chat.audience in audiences]
 
     def report(self, live: Chat) -> None:
         old = self._chats.get(live.id)
         if not old or old.live != live:
-            self._put(
-                live, old if old and (old.live.title, old.live.folder) == (live.title, live.folder) else None
-            )
+            self.privacy.observe(live, old.live if old else None)
+            self._put(live, old.title if old and old.live.title == live.title else None)
 
     def forget(self, id: str) -> None:
         if self._unindex(id):
@@ -165,8 +213,14 @@ class Registry:
 
     def note(self, id: str, **changes: object) -> None:
         self._facts[id] = replace(self._facts.get(id, _NO_FACTS), **changes)
+        if changes.get("private"):
+            self.privacy.mark(id)
         if chat := self._chats.get(id):
             self._put(chat.live)
+
+    async def lift_privacy(self, chat: LocalChat) -> None:
+        place = await self._checkouts.locate(chat.live.folder) if chat.live.folder else None
+        self.privacy.lift(chat.id, place)
 
     def prune(self) -> None:
         """Forgets the facts of the chats that are gone longest. Those that hide a chat go last."""
@@ -180,55 +234,40 @@ class Registry:
         )
         for *_, id in gone[:-_GONE_KEPT]:
             del self._facts[id]
-
-    def private_folders(self) -> list[str]:
-        return sorted(self._private_folders)
-
-    def set_private(self, folder: str, private: bool) -> None:
-        if private:
-            self._private_folders[folder] = True
-        elif not self._private_folders.pop(folder, False):
-            raise PeerhailError(
-                "not_found", f"{folder} is not marked private. `peerhail private` lists those that are."
-            )
-        for chat in self.all():
-            self._put(chat.live)
+        self.privacy.prune(self.get)
+        self._checkouts.prune(self._in_folder)
 
     def is_private(self, id: str) -> bool:
         """Also of a chat that no harness reports now."""
-        chat = self._chats.get(id)
-        return chat.private if chat else self._facts.get(id, _NO_FACTS).private
+        return self.privacy.verdict(id) is not Verdict.PUBLIC
 
-    def in_private_folder(self, folder: str | None) -> bool:
-        if not (folder and self._private_folders):
-            return False
-        place = self._checkouts.place(folder)
-        paths = [path for path in (Path(folder), place.folder, place.repository) if path]
-        return any(path.is_relative_to(private) for path in paths for private in self._private_folders)
-
-    def _put(self, live: Chat, alike: LocalChat | None = None) -> None:
-        """`alike` spares working out again what follows from the title and the folder."""
-        facts = self._facts.get(live.id, _NO_FACTS)
-        title = alike.title if alike else one_line(mask(facts.title or live.title))[: limits.TITLE_LENGTH]
-        private = alike.private if alike else facts.private or self.in_private_folder(live.folder)
+    def _put(self, live: Chat, title: str | None = None) -> None:
+        """`title` spares masking it again."""
+        facts, verdict = self._facts.get(live.id, _NO_FACTS), self.privacy.verdict(live.id)
+        title = title or one_line(mask(facts.title or live.title))[: limits.TITLE_LENGTH]
         if live.automation and not facts.started:
             audience = Audience.NOBODY
         else:
-            audience = Audience.PERSON if private or not facts.tools else Audience.ALL
+            audience = Audience.ALL if verdict is Verdict.PUBLIC and facts.tools else Audience.PERSON
         self._unindex(live.id)
         chat = self._chats[live.id] = LocalChat(
-            live, facts, title, facts.archived or live.archived, private, audience
+            live, facts, title, facts.archived or live.archived, verdict, audience
         )
         insort(self._recent[audience, chat.archived], (-live.last_activity, live.id))
-        self._titled.setdefault(fold(title), set()).add(live.id)
+        self._titled[fold(title)].add(live.id)
+        self._in_folder[live.folder].add(live.id)
         self.changed.fire(live.id)
 
     def _unindex(self, id: str) -> bool:
         if chat := self._chats.pop(id, None):
             recent = self._recent[chat.audience, chat.archived]
             del recent[bisect_left(recent, (-chat.live.last_activity, id))]
-            namesakes = self._titled[title := fold(chat.title)]
-            namesakes.remove(id)
-            if not namesakes:
-                del self._titled[title]
+            _discard(self._titled, fold(chat.title), id)
+            _discard(self._in_folder, chat.live.folder, id)
         return chat is not None
+
+
+def _discard(index: dict[K, set[str]], key: K, id: str) -> None:
+    index[key].remove(id)
+    if not index[key]:
+        del index[key]

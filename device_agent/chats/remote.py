@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from msgspec.structs import replace
 
@@ -17,6 +17,8 @@ from device_agent.config import Config
 from device_agent.errors import PeerhailError
 from device_agent.link.calls import Announce, Answer, Ask, FindChat, ListChats, Ping, ReadChat, WaitForChat
 from device_agent.model import Finding, Outcome
+
+_LEASES_KEPT = 4096
 
 
 class Remote:
@@ -37,6 +39,7 @@ class Remote:
         self._reception = reception
         self._watch = watch
         self._activity = activity
+        self._leases: dict[object, bool] = {}  # that have run out, and may be renewed
 
     async def answer(self, device: str, ask: Ask) -> Answer | None:
         viewer = Viewer.REMOTE_PERSON if ask.asker is None else Viewer.CHAT
@@ -47,8 +50,10 @@ class Remote:
                 self._remembered.take(device, news)
                 return None
             case FindChat(name):
-                self._check_config()
-                return Answer(ask.id, listing=self._local.find(name, viewer))
+                with self._recording(Act.LIST, device, ask) as step:
+                    step.target = name
+                    await self._local.prepare(name)
+                    return Answer(ask.id, listing=self._local.find(name, viewer))
             case ListChats() as wanted:
                 with self._recording(Act.LIST, device, ask):
                     page = replace(wanted, count=min(wanted.count, limits.LIST_LENGTH))
@@ -57,12 +62,22 @@ class Remote:
                 with self._recording(Act.READ, device, ask, chat):
                     return Answer(ask.id, reading=await self._local.read(chat, viewer, turns))
             case WaitForChat() as wait:
-                if wait.again:
-                    self._check_config()
-                else:
-                    with self._recording(Act.WAIT, device, ask, wait.chat):
-                        check_in_use(self._registry.require(wait.chat, viewer))
-                return Answer(ask.id, finding=await self._lease(device, viewer, wait))
+                return Answer(ask.id, finding=await self._wait(device, ask, viewer, wait))
+
+    async def _wait(self, device: str, ask: Ask, viewer: Viewer, wait: WaitForChat) -> Finding:
+        """A wait leaves one row however often its lease is renewed. The asker's word alone renews none."""
+        key = device, ask.asker, wait.chat, wait.message, wait.after
+        is_renewal = self._leases.pop(key, False) and wait.again
+        await self._registry.decided(wait.chat)
+        with nullcontext() if is_renewal else self._recording(Act.WAIT, device, ask, wait.chat):
+            self._check_config()
+            check_in_use(self._registry.require(wait.chat, viewer))
+        finding = await self._lease(device, viewer, wait)
+        if finding.outcome is Outcome.PENDING:
+            self._leases[key] = True
+            if len(self._leases) > _LEASES_KEPT:
+                del self._leases[next(iter(self._leases))]
+        return finding
 
     def _check_config(self) -> None:
         try:
@@ -80,12 +95,14 @@ class Remote:
             return Finding(self._local.view(self._registry.require(wait.chat, viewer)), Outcome.PENDING)
 
     @contextmanager
-    def _recording(self, act: Act, device: str, ask: Ask, id: str | None = None) -> Iterator[None]:
+    def _recording(self, act: Act, device: str, ask: Ask, id: str | None = None) -> Iterator[Step]:
         chat = self._registry.get(id) if id else None
         actor = f"{'person' if ask.asker is None else ask.asker}@{self._reception.device_name(device)}"
-        with self._activity.recording(Step(act, actor, target=chat.title if chat else id, target_chat=id)):
+        with self._activity.recording(
+            Step(act, actor, target=chat.title if chat else id, target_chat=id)
+        ) as step:
             self._check_config()
-            yield
+            yield step
 
     def turned_away(self, device: str) -> None:
         detail = "Another device may only read and message."

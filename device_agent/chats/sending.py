@@ -201,7 +201,10 @@ class Sending:
             with suppress(TimeoutError):
                 async with asyncio.timeout(SETTLE_S):
                     await self._outbox.changed.until(id, lambda: self.sent(caller, id).state.final)
-        return replace(self.report(self.sent(caller, id)), reply=finding.reply)
+        report = replace(self.report(self.sent(caller, id)), reply=finding.reply)
+        if finding.outcome is Outcome.FINISHED and finding.why:
+            return replace(report, code=finding.why.code, reason=finding.why.message)
+        return report
 
     def notify(
         self, chat: str, text: str, hops: int, quoted: Author | None = None, quote: str | None = None

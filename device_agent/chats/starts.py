@@ -1,15 +1,18 @@
 """Starting and forking chats. A started chat never has more access than its starter."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from device_agent.chats import checkouts, labels, limits, worktrees
+from device_agent.chats import labels, limits, worktrees
 from device_agent.chats.approvals import Approvals
 from device_agent.chats.caller import Caller
+from device_agent.chats.folders import on_disk
+from device_agent.chats.installations import Installations, harness_of
 from device_agent.chats.limits import Tally, Usage
-from device_agent.chats.masking import mask
+from device_agent.chats.places import locate
 from device_agent.chats.reception import check_hops
 from device_agent.chats.registry import Facts, LocalChat, Registry
 from device_agent.chats.sending import Sending
@@ -19,19 +22,15 @@ from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
 from device_agent.harnesses import catalog, script
 from device_agent.harnesses.base import Chat, Harness, Launch
+from device_agent.harnesses.speech import title_from
 from device_agent.link.calls import Author
 from device_agent.link.membership import Membership
 from device_agent.model import Ability, Access, Level, Value, new_id
+from device_agent.text import legible
 
 FORK_PROMPT = (
     "You are a fork of this chat, and carry its history. Say in one line that you are ready, and wait."
 )
-_DERIVED_TITLE_LENGTH = 60
-
-
-def title_from(text: str) -> str:
-    """Masked first, so that the cut leaves no half of a secret that is no longer recognised."""
-    return " ".join(mask(text).split())[:_DERIVED_TITLE_LENGTH]
 
 
 class Plan(Value, frozen=True, kw_only=True):
@@ -61,6 +60,7 @@ class Starts:
     def __init__(
         self,
         membership: Membership,
+        installations: Installations,
         registry: Registry,
         turns: Turns,
         usage: Usage,
@@ -69,6 +69,7 @@ class Starts:
         background: Background,
     ) -> None:
         self._membership = membership
+        self._installations = installations
         self._registry = registry
         self._turns = turns
         self._usage = usage
@@ -91,7 +92,11 @@ class Starts:
             raise PeerhailError("unsupported", "A fork runs in the harness that holds its history.")
         if fork_of and not plan.title and plan.text == FORK_PROMPT:
             plan = replace(plan, title=title_from(f"Fork of {fork_of.title}"))
+        if fork_of:
+            await self._registry.decided(fork_of.id)
+            fork_of = self._registry.require(fork_of.id)
         if caller.chat:
+            await self._registry.decided(caller.chat)
             return await self._for_chat(caller, self._registry.require(caller.chat), plan, fork_of)
         source = fork_of.live if fork_of else None
         folder = plan.folder or (source and source.folder)
@@ -106,14 +111,18 @@ class Starts:
             parent=source.id if source else None,
         )
         prompt = labels.wrap(new_id(), labels.from_person(None, 0), plan.text)
-        return await self.launch(
-            source.harness if source else plan.harness, plan, prompt, folder, access, facts, fork_of=source
-        )
+        installation = source.adapter if source else self._installation(plan.harness, caller.environ)
+        return await self.launch(installation, plan, prompt, folder, access, facts, fork_of=source)
+
+    def _installation(self, harness: str | None, environ: Mapping[str, str] | None) -> str:
+        """The one that the person's shell would run, or else the harness's first."""
+        name = self.harness(harness)
+        return (environ and self._installations.chosen(name, environ)) or name
 
     async def _for_chat(
         self, caller: Caller, starter: LocalChat, plan: Plan, fork_of: LocalChat | None
     ) -> LocalChat:
-        folder = self._folder(starter, plan)
+        folder = await self._folder(starter, plan)
         if plan.branch:
             await worktrees.planned(folder, plan.branch)  # the person is not asked for what cannot be done
         self._check(starter, plan, author := await self._sending.author(starter.id))
@@ -121,6 +130,7 @@ class Starts:
         await self._approvals.require(caller, "fork" if fork_of else "start", folder, plan.text, details)
         # Never more than the person was shown, nor than the starter has by now.
         shown = _access(plan, author.access)
+        await self._registry.decided(starter.id)
         author = await self._sending.author(starter.id)
         starter = self._registry.require(starter.id)  # it may have become private meanwhile
         live = starter.live
@@ -137,7 +147,7 @@ class Starts:
         )
         try:
             return await self.launch(
-                live.harness,
+                live.adapter,
                 replace(plan, model=plan.model or live.model, effort=plan.effort or live.effort),
                 labels.wrap(new_id(), heading, plan.text),
                 folder,
@@ -182,24 +192,24 @@ class Starts:
             )
         self._usage.check(*self._tallies(starter))
 
-    def _folder(self, starter: LocalChat, plan: Plan) -> str:
+    async def _folder(self, starter: LocalChat, plan: Plan) -> str:
         own = starter.live.folder
         if not own:
             raise PeerhailError("unsupported", "This chat has no project to start another in.")
         if not plan.folder:
             return own
-        ours, theirs = checkouts.locate(own), checkouts.locate(str(Path(own, plan.folder)))
+        ours, theirs = [await asyncio.to_thread(locate, one) for one in (own, str(Path(own, plan.folder)))]
         related = ours.repository and (theirs.repository, theirs.checkout) == (ours.repository, theirs.folder)
         # A chat in a private folder would report from there to one that may not see it.
-        if not related or (self._registry.in_private_folder(str(theirs.folder)) and not starter.private):
+        if not related or (self._registry.privacy.covers(theirs) and not starter.private):
             raise PeerhailError(
                 "not_found",
                 f"{plan.folder!r} is not a worktree of this project. `git worktree list` shows them.",
             )
-        return str(theirs.folder)
+        return legible(str(theirs.folder))
 
     def harness(self, name: str | None) -> str:
-        connected = [one for one in self._registry.harnesses if one != script.NAME]
+        connected = [one for one in self._registry.harnesses if one == harness_of(one) != script.NAME]
         name = name and catalog.spelled(name, connected)
         if name in connected or (name is None and connected):
             return name or connected[0]
@@ -212,7 +222,7 @@ class Starts:
 
     async def launch(
         self,
-        harness: str | None,
+        installation: str,
         plan: Plan,
         prompt: str,
         folder: str,
@@ -224,15 +234,22 @@ class Starts:
         born: Callable[[str], object] | None = None,
     ) -> LocalChat:
         """Starts a chat that has passed every check."""
-        adapter = self._registry.harnesses[self.harness(harness)]
+        self.harness(harness_of(installation))  # it may have been disconnected meanwhile
+        adapter = self._registry.harnesses[installation]
         if not Path(folder).is_absolute():  # it would be taken from the agent's home, where the keys are
             raise PeerhailError("usage", f"Give the folder's whole path, not {folder!r}.")
-        if not Path(folder).is_dir():
+        if not (real := on_disk(folder)).is_dir():
             raise PeerhailError("not_found", f"{folder} is not a folder.")
+        if str(real) != folder:
+            raise PeerhailError(
+                "unsupported", f"A chat cannot be started in {folder}: its name is not UTF-8."
+            )
         worktree = await worktrees.planned(folder, plan.branch) if plan.branch else None
 
         def note(id: str) -> None:
             self._registry.note(id, **{**asdict(facts), "started": True})
+            if fork_of:
+                self._registry.privacy.copied(id, [fork_of.id])
             self._turns.prompted(id, hops)
             if born:
                 born(id)

@@ -11,7 +11,7 @@ from device_agent.chats.starts import Plan, Starts
 from device_agent.chats.tasks import DECLINED, Ending, Job, Tasks
 from device_agent.chats.watch import Watch
 from device_agent.concurrency import Background
-from device_agent.errors import PeerhailError
+from device_agent.errors import CUT_SHORT, PeerhailError
 from device_agent.link import delivery
 from device_agent.link.calls import Result, Task
 from device_agent.link.carrier import Carrier
@@ -134,7 +134,7 @@ class TaskRunning:
         await self._database.durable()
         try:
             await self._starts.launch(
-                terms.harness,
+                self._starts.harness(terms.harness),
                 Plan(text=job.text, title=f"Task from {self._tasks.friend_name(job)}"),
                 labels.wrap(job.mail, labels.from_friend(job.friend), job.text),
                 folder,
@@ -161,7 +161,8 @@ class TaskRunning:
     async def _await_result(self, job: Job) -> None:
         reply = None
         with suppress(PeerhailError):
-            reply = (await self._watch.first_turn(job.chat or "")).reply
+            finding = await self._watch.first_turn(job.chat or "")
+            reply = None if finding.why and finding.why.code == CUT_SHORT else finding.reply
         if reply and self._friends.of_device(job.device):
             self._tasks.move(job, stage="review", result=reply)
             self._approvals.announce("The result of a friend's task is ready for review")

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from device_agent.chats import limits
 from device_agent.chats.limits import Usage
 from device_agent.concurrency import Signal
+from device_agent.harnesses import speech
 from device_agent.harnesses.base import Chat
-from device_agent.link.inbox import Inbox
 from device_agent.model import Clock, Status
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
@@ -21,6 +21,9 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     driven: bool = False  # a message or the person's prompt has entered the running turn
     hops: int = 0
     hops_at: float = 0
+    began_at: float = 0
+    ended_at: float = 0
+    cut: str | None = None  # of the turn that ended last, unless its harness's transcript is to say
 
 
 _UNSEEN = Progress()
@@ -29,17 +32,19 @@ _KEPT_S = 30 * 86400  # for a chat that no harness reports; far past any wait or
 
 
 class Turns:
-    def __init__(self, database: Database, clock: Clock, usage: Usage, inbox: Inbox) -> None:
+    def __init__(self, database: Database, clock: Clock, usage: Usage) -> None:
         self._shelf = Shelf(database, "turn", Progress)
         self._clock = clock
         self._usage = usage
-        self._inbox = inbox
         self._prompted: set[str] = set()  # in this run of the agent, and not ended since
         self._replies: dict[str, str] = {}
         self.changed = Signal()  # by chat: a turn has ended
 
     def _change(self, chat: str, **changes: object) -> None:
         self._shelf[chat] = replace(self._shelf.get(chat, _UNSEEN), **changes)
+
+    def progress(self, chat: str) -> Progress:
+        return self._shelf.get(chat, _UNSEEN)
 
     def ended_count(self, chat: str) -> int:
         return self._shelf.get(chat, _UNSEEN).ended
@@ -59,7 +64,9 @@ class Turns:
     def prompted(self, chat: str, hops: int = 0) -> None:
         """By the person, or with a started chat's first message."""
         self._prompted.add(chat)
-        self._change(chat, running=True, driven=True, hops=hops, hops_at=self._clock())
+        now = self._clock()
+        began_at = progress.began_at if (progress := self.progress(chat)).running else now
+        self._change(chat, running=True, driven=True, hops=hops, hops_at=now, began_at=began_at)
 
     def took(self, chat: Chat, hops: int | None) -> None:
         """A message entered the chat; with `hops` None, the person's.
@@ -69,9 +76,8 @@ class Turns:
         joins = self._shelf.get(chat.id, _UNSEEN).driven or not chat.shows_turns
         self.prompted(chat.id, 0 if hops is None else max(hops, self.hops(chat) if joins else 0))
 
-    def ended(self, chat: Chat, reply: str | None) -> None:
-        self._inbox.end_turn(chat.id, reply)
-        self._close(chat)
+    def ended(self, chat: Chat, reply: str | None, cut: str | None) -> None:
+        self._close(chat, cut)
         if reply:
             self._replies[chat.id] = reply
             if len(self._replies) > _REPLIES_KEPT:
@@ -82,14 +88,21 @@ class Turns:
         running = self._shelf.get(chat.id, _UNSEEN).running
         first = first and chat.id not in self._prompted  # a started chat may be idle before its turn begins
         if chat.status is Status.BUSY and not running:
-            self._change(chat.id, running=True)
+            self._change(chat.id, running=True, began_at=self._clock())
         elif running and chat.status in ((Status.IDLE, Status.CLOSED) if first else (Status.CLOSED,)):
-            self._close(chat)
+            self._close(chat, speech.UNSEEN if chat.revision is None else None)
 
-    def _close(self, chat: Chat) -> None:
+    def _close(self, chat: Chat, cut: str | None) -> None:
         self._prompted.discard(chat.id)
         self._replies.pop(chat.id, None)
-        self._change(chat.id, ended=self.ended_count(chat.id) + 1, running=False, driven=False)
+        self._change(
+            chat.id,
+            ended=self.ended_count(chat.id) + 1,
+            running=False,
+            driven=False,
+            ended_at=self._clock(),
+            cut=cut,
+        )
         if chat.shows_turns:
             self._usage.end_turn(chat.id)
         self.changed.fire(chat.id)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from device_agent.chats import limits
 from device_agent.chats.bookmarks import Bookmarks
@@ -118,7 +119,7 @@ class Waits:
     def _conclude(self, caller: Caller, strand: _Strand, *, alone: bool, over: bool) -> Finding:
         target, question = strand.target, strand.question
         if not strand.watch.done():
-            return Finding(self._directory.as_known(target), Outcome.PENDING)
+            return Finding(self._directory.as_known(caller, target), Outcome.PENDING)
         try:
             finding = strand.watch.result()
         except PeerhailError as error:
@@ -126,6 +127,8 @@ class Waits:
             if alone:
                 raise
             return Finding(target.chat, Outcome.CLOSED, why=Why.of(error))
+        if finding.reply and not (finding.why or question.for_reply):
+            finding = replace(finding, why=self._bookmarks.caveat(caller, target, question))
         self._follows.seen(caller.chat, target, question, finding)
         if over and finding.outcome in (Outcome.FINISHED, Outcome.UNDELIVERED):
             self._bookmarks.drop(caller, target, question)

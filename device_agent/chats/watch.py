@@ -1,12 +1,14 @@
 """Watches one chat, here or on another device, until it has something to report."""
 
 import asyncio
+import math
 from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
 from broker.protocol.frames import Presence
+from broker.protocol.quantities import format_duration
 from device_agent.chats.caller import Caller, Target
 from device_agent.chats.courier import Courier
 from device_agent.chats.directory import Directory, garbled
@@ -15,23 +17,38 @@ from device_agent.chats.registry import Registry, Viewer
 from device_agent.chats.remembered import Remembered
 from device_agent.chats.turns import Turns
 from device_agent.concurrency import first
-from device_agent.errors import PeerhailError
+from device_agent.errors import CUT_SHORT, EARLIER, NO_REPLY, PeerhailError
 from device_agent.link.calls import WaitForChat
 from device_agent.link.carrier import Carrier
 from device_agent.link.link import Link
 from device_agent.link.questions import ANSWER_S
-from device_agent.model import HERE, Finding, Outcome, Status
+from device_agent.masking import mask
+from device_agent.model import HERE, Clock, Ending, Finding, Outcome, Status, Why
 
 # A remote wait is a lease: the other device forgets it after this long, and we ask again if we still care.
 LEASE_S = 60.0
 _PAUSE_S = 0.5
 
 _BY_STATUS = {Status.NEEDS_INPUT: Outcome.NEEDS_INPUT, Status.CLOSED: Outcome.CLOSED}
+_CLOCK_GRAIN_S = 1.0  # Codex gives a turn's end in whole seconds
+_SILENT = Why(NO_REPLY, "The turn ended with no reply.")
+
+
+def cut_short(cause: str) -> Why:
+    return Why(CUT_SHORT, f"The turn was cut short, so this is not its whole answer: {mask(cause)}.")
+
+
+def _earlier(age_s: float, cut: str | None) -> Why:
+    when = f"{format_duration(max(0, age_s))} ago, before this wait began"
+    return Why(
+        EARLIER, f"This is an earlier reply, from a turn that {'was cut short' if cut else 'ended'} {when}."
+    )
 
 
 class Watch:
     def __init__(
         self,
+        clock: Clock,
         link: Link,
         carrier: Carrier,
         registry: Registry,
@@ -41,6 +58,7 @@ class Watch:
         courier: Courier,
         turns: Turns,
     ) -> None:
+        self._clock = clock
         self._link = link
         self._inbox = carrier.inbox
         self._outbox = carrier.outbox
@@ -64,7 +82,7 @@ class Watch:
     async def anywhere(self, caller: Caller, target: Target, wait: WaitForChat) -> Finding:
         if wait.message and (sent := self._outbox.get(wait.message)):
             if sent.state.failed:
-                return Finding(self._directory.as_known(target), Outcome.UNDELIVERED, why=sent.why)
+                return Finding(self._directory.as_known(caller, target), Outcome.UNDELIVERED, why=sent.why)
             if sent.state.final:
                 wait = replace(wait, delivered=True)
         if target.local:
@@ -78,22 +96,37 @@ class Watch:
     async def here(self, peer: str, viewer: Viewer, wait: WaitForChat) -> Finding:
         """Goes by the state of things, not by events, so a wait that is asked again has missed nothing."""
         finding = await self._courier.changed.until(wait.chat, lambda: self._look(peer, viewer, wait))
-        if wait.message or finding.outcome is Outcome.NEEDS_INPUT:
-            return finding
-        if finding.chat.turns_ended > wait.after and (reply := self._turns.last_reply(wait.chat)):
-            return replace(finding, reply=shareable(reply))
-        # When the next turn has begun already, the one that ended is the one before it.
-        begun = finding.chat.status.at_work and self._turns.is_running(wait.chat)
-        turns = (await self._local.read(wait.chat, viewer, 2)).turns
-        if begun:
-            turns = turns[:-1] or turns
-        return replace(finding, reply=turns[-1].reply if turns else None)
+        if not (wait.message or finding.outcome is Outcome.NEEDS_INPUT):
+            finding = await self._with_last_reply(finding, viewer, wait)
+        (reply,) = await shareable(finding.reply)
+        await self._local.cleared(wait.chat, viewer)
+        return replace(finding, reply=reply)
+
+    async def _with_last_reply(self, finding: Finding, viewer: Viewer, wait: WaitForChat) -> Finding:
+        progress, is_new = self._turns.progress(wait.chat), finding.chat.turns_ended > wait.after
+        ending = Ending(progress.cut, progress.ended_at or None)
+        if not (is_new and (reply := self._turns.last_reply(wait.chat))):
+            # When the next turn has begun already, the one that ended is the one before it.
+            begun = finding.chat.status.at_work and progress.running
+            transcript = await self._local.transcript(wait.chat, viewer, 2)
+            last = -2 if begun and transcript.turns[1:] else -1
+            reply = transcript.turns[last].reply if transcript.turns else None
+            if transcript.endings:
+                ending = transcript.endings[last]
+                # A command that the person runs in the chat makes it busy, and leaves no turn.
+                is_new &= begun or (ending.at or math.inf) > progress.began_at - _CLOCK_GRAIN_S
+        if is_new:
+            return replace(finding, reply=reply, why=cut_short(ending.cut) if ending.cut else None)
+        age_s = self._clock() - (ending.at or finding.chat.last_activity.timestamp())
+        return replace(finding, reply=reply, why=_earlier(age_s, ending.cut) if reply else None)
 
     async def first_turn(self, chat: str) -> Finding:
         """Of a chat that the agent started for one answer."""
         return await self.here(HERE, Viewer.PERSON, WaitForChat(chat, message=None, after=0, for_reply=True))
 
     def _look(self, peer: str, viewer: Viewer, wait: WaitForChat) -> Finding | None:
+        if viewer is not Viewer.PERSON and (chat := self._registry.get(wait.chat)) and chat.undecided:
+            return None
         chat = self._registry.require(wait.chat, viewer)
         check_in_use(chat)
         status = chat.live.status
@@ -105,8 +138,11 @@ class Watch:
                     "The message was delivered, but its reply is no longer kept. The chat can be read.",
                 )
             if item and item.mail.chat == chat.id and item.state.final and not item.in_turn:
-                outcome = Outcome.UNDELIVERED if item.state.failed else Outcome.FINISHED
-                return Finding(self._local.view(chat), outcome, shareable(item.reply), item.why)
+                if item.state.failed:
+                    return Finding(self._local.view(chat), Outcome.UNDELIVERED, why=item.why)
+                is_missing = item.reply is None and chat.live.answers
+                why = cut_short(item.cut) if item.cut else _SILENT if is_missing else None
+                return Finding(self._local.view(chat), Outcome.FINISHED, item.reply, why)
             found = None if wait.for_reply else _BY_STATUS.get(status)
         elif self._turns.ended_count(chat.id) > wait.after:
             found = Outcome.FINISHED

@@ -40,7 +40,8 @@ _GAP = 2
 def prepare() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # What is piped is UTF-8, as input is. A terminal gets what it says that it can show.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 def _write(stream: TextIO, text: str) -> None:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-
-from device_agent.client.pool import PATIENT_CALL_S, Pool
+from device_agent.client.pool import PATIENT_CALL_S, Pool, environ
 from device_agent.errors import PeerhailError
 from device_agent.rpc import connect_or_start
 
@@ -16,7 +14,10 @@ if TYPE_CHECKING:
 class AccountCalls(Pool):
     def start_agent(self) -> None:
         """Starts the agent in the background unless it is running. Creates no account."""
+        from device_agent import launcher
+
         connect_or_start(self.home).close()
+        launcher.write(self.home)  # an agent that was running may be from an installation that is gone
 
     def up(
         self,
@@ -130,13 +131,13 @@ class AccountCalls(Pool):
 
     def harnesses(self) -> results.Harnesses:
         """Those that are connected, and those that are installed."""
-        harnesses: results.Harnesses = self._call("harnesses", environ=_environ())
+        harnesses: results.Harnesses = self._call("harnesses", environ=environ())
         return harnesses
 
     def connect(self, harness: str, *, dry_run: bool = False) -> results.Changes:
         """Adds peerhail to a harness's settings. Starts the agent."""
         self.start_agent()
-        changes: results.Changes = self._call("connect", harness=harness, environ=_environ(), dry_run=dry_run)
+        changes: results.Changes = self._call("connect", harness=harness, environ=environ(), dry_run=dry_run)
         return changes
 
     def disconnect(self, harness: str) -> results.Changes:
@@ -153,16 +154,9 @@ class AccountCalls(Pool):
     def doctor(self) -> list[results.Check]:
         """What works, what does not, and the fix. Needs no running agent."""
         try:
-            checks: list[results.Check] = self._call("doctor", environ=_environ())["checks"]
+            checks: list[results.Check] = self._call("doctor", environ=environ())["checks"]
         except PeerhailError as error:
             from device_agent.client.stopping import examine_stopped
 
             return examine_stopped(self.home, error)
         return checks
-
-
-def _environ() -> dict[str, str]:
-    """JSON carries only text, and one stray variable that is none must not fail the call."""
-    return {
-        name.decode(errors="replace"): value.decode(errors="replace") for name, value in os.environb.items()
-    }

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import time
 
-from device_agent.client.pool import PATIENT_CALL_S, WAIT_S, Pool, is_outage, tries
+from device_agent.client.pool import PATIENT_CALL_S, WAIT_S, Pool, environ, is_outage, tries
 from device_agent.errors import PeerhailError
+from device_agent.text import legible
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -133,7 +134,12 @@ class ChatCalls(Pool):
     def start(self, text: str, *, device: str | None = None, **plan: Unpack[results.Plan]) -> results.Chat:
         """Starts a chat on this device. The person's works in the current folder, unless given another."""
         chat: results.Chat = self._call(
-            "start", PATIENT_CALL_S, plan={**_placed(plan), "text": text}, device=device, cwd=os.getcwd()
+            "start",
+            PATIENT_CALL_S,
+            plan={**_placed(plan), "text": text},
+            device=device,
+            cwd=legible(os.getcwd()),
+            environ=environ(),
         )["chat"]
         return chat
 
@@ -200,4 +206,4 @@ class ChatCalls(Pool):
 
 def _placed(plan: results.Plan) -> results.Plan:
     """The agent works in another folder than its caller."""
-    return {**plan, "folder": os.path.realpath(folder)} if (folder := plan.get("folder")) else plan
+    return {**plan, "folder": legible(os.path.realpath(folder))} if (folder := plan.get("folder")) else plan

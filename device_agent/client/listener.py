@@ -8,6 +8,7 @@ import select
 from device_agent.client.pool import is_outage, tries
 from device_agent.errors import PeerhailError
 from device_agent.rpc import CALL_S, Connection
+from device_agent.text import legible
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class Listener:
             "name": name,
             "access": access,
             "skips_prompts": skips_prompts,
-            "folder": os.getcwd(),
+            "folder": legible(os.getcwd()),
             "answers": answers,
             "instance": os.urandom(16).hex(),
         }
@@ -111,13 +112,13 @@ class Listener:
         self._last_taken = {}
         self._do("returned")
 
-    def reply(self, text: str | None) -> None:
-        """Ends the turn. Whoever waits for the reply gets `text`."""
+    def reply(self, text: str | None, *, cut: str | None = None) -> None:
+        """Ends the turn. Whoever waits for the reply gets `text`. `cut` says why that is incomplete."""
         if not self._in_turn:
             raise PeerhailError(
                 "usage", "No message waits for a reply. Listen with answers=True, and reply once to each."
             )
-        self._do("reply", text=text)
+        self._do("reply", text=text, cut=cut)
         self._in_turn = False
 
     def wait_for(self, file: int) -> None:

@@ -8,6 +8,7 @@ import time
 from device_agent.errors import PeerhailError
 from device_agent.home import Home
 from device_agent.rpc import CALL_S, Connection
+from device_agent.text import legible
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +26,11 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.5
 
 def is_outage(error: PeerhailError) -> bool:
     return error.code == "agent_unreachable"
+
+
+def environ() -> dict[str, str]:
+    """One stray variable that is no text must not fail a call."""
+    return {legible(name): legible(value) for name, value in os.environ.items()}
 
 
 def tries(patience_s: float) -> Iterator[None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from device_agent.client.pool import PATIENT_CALL_S, Pool
+from device_agent.text import legible
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class RuleCalls(Pool):
         self, id: str, *, project: str = ".", access: results.Level = "read-only", harness: str | None = None
     ) -> None:
         """`project`, `access` and `harness` say where and how a friend's task runs."""
-        terms = {"folder": os.path.realpath(project), "access": access, "harness": harness}
+        terms = {"folder": legible(os.path.realpath(project)), "access": access, "harness": harness}
         self._call("approve", PATIENT_CALL_S, id=id, terms=terms)
 
     def deny(self, id: str) -> None:
@@ -53,7 +54,9 @@ class RuleCalls(Pool):
     def private_folders(self, *, add: str | None = None, remove: str | None = None) -> list[str]:
         """The folders whose chats no other chat or device can see."""
         folders: list[str] = self._call(
-            "private_folders", add=add and os.path.realpath(add), remove=remove and os.path.realpath(remove)
+            "private_folders",
+            add=add and legible(os.path.realpath(add)),
+            remove=remove and legible(os.path.abspath(remove)),
         )["folders"]
         return folders
 

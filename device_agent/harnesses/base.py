@@ -10,8 +10,9 @@ from typing import Any, Protocol, TypeVar
 from msgspec import Struct
 
 from device_agent.config import Config
+from device_agent.harnesses.origin import Origin
 from device_agent.home import Home
-from device_agent.model import Ability, Access, Status, Transcript, Why
+from device_agent.model import Ability, Access, Ending, Status, Transcript, Why
 from device_agent.store.shelf import Shelf
 from device_agent.store.transcripts import Transcripts
 
@@ -23,6 +24,7 @@ class Chat(Struct, frozen=True, kw_only=True):
 
     id: str
     harness: str
+    installation: str | None = None  # the agent's name for it, unless it is the harness's first
     title: str
     status: Status
     last_activity: float
@@ -31,12 +33,31 @@ class Chat(Struct, frozen=True, kw_only=True):
     can: frozenset[Ability] = frozenset()
     room: int = 0  # how many messages it can be handed now; mail waits while this is 0
     shows_turns: bool = True  # False when we cannot see what it does between our own calls
+    answers: bool = True  # False when it has said that it only takes messages
     prompts_person: bool = False  # an MCP elicitation in it can be answered only by a person
     automation: bool = False  # a headless run that neither a person nor peerhail started
     archived: bool = False
     model: str | None = None
     effort: str | None = None
     open_with: str | None = None
+    revision: float | None = None  # changes as its transcript grows; None when its harness keeps none
+
+    @property
+    def is_closed(self) -> bool:
+        return self.status is Status.CLOSED
+
+    @property
+    def adapter(self) -> str:
+        return self.installation or self.harness
+
+
+class Past(Struct, frozen=True):
+    """What a chat's transcript shows of where it has been."""
+
+    folders: frozenset[str] = frozenset()
+    sources: frozenset[str] = frozenset()  # the chats whose history it carries
+    whole: bool = True  # False when some of the transcript could not be looked at
+    title_of: str | None = None  # the chat whose title it took over, and nothing else
 
 
 class Letter(Struct, frozen=True):
@@ -99,13 +120,6 @@ class Launch(Struct, frozen=True, kw_only=True):
     tools: bool = True  # False: it works alone, with no MCP server's tools, ours or the person's
 
 
-class Origin(Struct, frozen=True):
-    """The process at the other end of a local connection, as the kernel names it."""
-
-    lineage: tuple[int, ...]  # its pid, then its ancestors', nearest first; it stops short of the agent
-    under_agent: bool = False  # the agent itself is an ancestor
-
-
 class Line(Protocol):
     """A local connection from a hook, a pipe or a listener."""
 
@@ -142,8 +156,14 @@ class Host(Protocol):
     def prompted(self, chat: str) -> None:
         """The person gave the chat a prompt of their own."""
 
-    def turn_ended(self, chat: str, reply: str | None) -> None:
-        """For every turn, however it ended, and before the chat is reported idle or closed."""
+    def turn_ended(self, chat: str, reply: str | None, ending: Ending = ...) -> None:
+        """For every turn, however it ended, and before the chat is reported idle or closed.
+
+        `reply` is all that the chat said in it.
+        """
+
+    def turn_logged(self, chat: str) -> None:
+        """In place of `turn_ended`, where `Harness.read` gives the turn's reply and ending."""
 
     def interrupted(self, chat: str) -> None:
         """Its turn was cut short, as by the person's Stop in its terminal."""
@@ -158,11 +178,17 @@ class Harness(Protocol):
 
     async def close(self) -> None: ...
 
-    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str | None:
+    async def nearest(self, origin: Origin) -> int | None:
+        """Where in the lineage this installation's nearest process is, or None if the caller is not its.
+
+        A caller that has left its parents behind, but shows that it came from here, is past the end.
+        """
+
+    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str:
         """The id of the chat that makes a call: an MCP call with this `_meta`, or (None) any other.
 
-        None when the process is not inside this harness. Raises when it is inside but is no chat that may
-        act, such as a sub-agent, so that it is never taken for the person.
+        Asked of the nearest installation only. Raises when the caller is no chat that may act, such as a
+        sub-agent.
         """
 
     async def attend(self, line: Line, request: Mapping[str, Any]) -> object:
@@ -176,6 +202,9 @@ class Harness(Protocol):
 
     async def read(self, chat: Chat, turns: int) -> Transcript:
         """In bounded time and memory, without opening or waking the chat."""
+
+    async def past(self, chat: Chat) -> Past:
+        """Up to this instant. It is asked at each change of the chat's revision, so it must be cheap then."""
 
     async def deliver(self, chat: Chat, parcel: Parcel) -> None:
         """Begins the hand-over. It may return before the parcel ends; if it raises, the parcel is lost."""
@@ -215,6 +244,12 @@ class Integration(Protocol):
 
     def found(self, environ: Mapping[str, str]) -> bool:
         """Whether the program is on PATH. Reads nothing of the harness."""
+
+    def place(self, environ: Mapping[str, str]) -> str:
+        """What tells the installation that this shell would run from the harness's others."""
+
+    def place_of(self, settings: Mapping[str, str]) -> str:
+        """The same, of one that is connected."""
 
     async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connection: ...
 

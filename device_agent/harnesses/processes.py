@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 import tempfile
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Mapping, Sequence
@@ -10,18 +9,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from device_agent import launcher
 from device_agent.errors import PeerhailError
+from device_agent.harnesses.origin import MARKS
 from device_agent.home import Home
 from device_agent.text import one_line
 
 _RUN_S = 120  # the first start of Codex's daemon copies the program, some 400 MB
 _LAST_WORDS = 500
 
-# What a chat puts in its children's environment. The agent may have been started by one, and a chat that
-# inherited these would take itself for that chat's child.
+# What a chat puts in its children's environment, besides its marks. The agent may have been started by one,
+# and a chat that inherited these would take itself for that chat's child.
 _OF_A_CHAT = (
-    "AI_AGENT",
-    "CLAUDECODE",
     "CLAUDE_CODE_CHILD_",
     "CLAUDE_CODE_ENTRYPOINT",
     "CLAUDE_CODE_EXECPATH",
@@ -33,17 +32,15 @@ _OF_A_CHAT = (
     "CLAUDE_EFFORT",
     "CLAUDE_ENV_FILE",
     "CLAUDE_JOB_DIR",
-    "CLAUDE_PID",
     "CLAUDE_PLUGIN_",
     "CLAUDE_PROJECT_DIR",
-    "CODEX_THREAD_ID",
-    "CODEX_SANDBOX",
+    "CODEX_TOOL_CALL_ID",
 )
 
 
 def module_command(module: str, home: Home) -> list[str]:
     """Runs one of our modules whatever the chat's PATH, folder and environment are."""
-    return [sys.executable, "-P", "-m", module, "--home", home.path]
+    return [*launcher.command(home), "-P", "-m", module, "--home", home.path]
 
 
 def pipe_command(home: Home) -> list[str]:
@@ -52,7 +49,11 @@ def pipe_command(home: Home) -> list[str]:
 
 
 def chat_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not name.startswith(_OF_A_CHAT)}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not (name in MARKS or name.startswith(_OF_A_CHAT))
+    }
 
 
 async def spawn(

@@ -16,8 +16,10 @@ from msgspec.structs import replace
 
 from broker.protocol.names import fold
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Chat, Host, Launch, Line, Origin, Parcel
-from device_agent.model import Ability, Access, Status, Transcript, new_id
+from device_agent.harnesses import speech
+from device_agent.harnesses.base import Chat, Host, Launch, Line, Parcel, Past
+from device_agent.harnesses.origin import Origin
+from device_agent.model import Ability, Access, Ending, Status, Transcript, new_id
 
 NAME = "script"
 
@@ -33,6 +35,7 @@ class Script(Struct, frozen=True):
     instance: str | None = None  # the run of the script that parcels were last handed to
     # While it runs. Kept on disk, so that after an agent restart its children are not taken for the person.
     process: tuple[int, float] | None = None
+    answers: bool = True
 
 
 def _process(pid: int) -> tuple[int, float] | None:
@@ -71,6 +74,7 @@ class _Returned(Struct, tag="returned", tag_field="do"):
 
 class _Reply(Struct, tag="reply", tag_field="do"):
     text: str | None
+    cut: str | None = None
 
 
 class Listener:
@@ -120,15 +124,15 @@ class Listener:
         if parcel := self._release():
             parcel.returned()
 
-    def reply(self, text: str | None) -> None:
+    def reply(self, text: str | None, cut: str | None = None) -> None:
         if self.chat.status is Status.BUSY:
             if text is not None:
                 self._host.transcripts.end(self.chat.id, text)
-            self._host.turn_ended(self.chat.id, text)
+            self._host.turn_ended(self.chat.id, text, Ending(cut))
             self._report(status=Status.IDLE, last_activity=time.time())
 
     def leave(self) -> None:
-        self.reply(None)
+        self.reply(None, speech.CLOSED)
         self._report(status=Status.CLOSED, room=0)
         if parcel := self._release():
             if self._wanted:
@@ -184,6 +188,7 @@ class Scripts:
             last_activity=script.last_activity,
             folder=script.folder,
             access=script.access,
+            answers=script.answers,
             can=frozenset({Ability.MESSAGE}),
         )
 
@@ -201,7 +206,13 @@ class Scripts:
         instance = self._saved[id].instance if id in self._saved else None
         pid = line.origin.lineage[0]
         self._saved[id] = Script(
-            arrival.name, arrival.access, arrival.folder, time.time(), instance, _process(pid)
+            arrival.name,
+            arrival.access,
+            arrival.folder,
+            time.time(),
+            instance,
+            _process(pid),
+            arrival.answers,
         )
         self._by_pid[pid] = id
         status = Status.BUSY if arrival.in_turn else Status.IDLE
@@ -224,17 +235,18 @@ class Scripts:
                 self._saved[id], last_activity=listener.chat.last_activity, process=None
             )
 
-    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str | None:
-        for pid in origin.lineage:
-            if id := self._by_pid.get(pid):
-                return id
-            if (
-                (id := self._away.get(pid))
-                and (process := _process(pid))
-                and self._saved[id].process == process
-            ):
-                return id
-        return None
+    def _chat_of(self, pid: int) -> str | None:
+        if (id := self._away.get(pid)) and (process := _process(pid)) and self._saved[id].process == process:
+            return self._by_pid.get(pid, id)
+        return self._by_pid.get(pid)
+
+    async def nearest(self, origin: Origin) -> int | None:
+        return next((depth for depth, pid in enumerate(origin.lineage) if self._chat_of(pid)), None)
+
+    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str:
+        if not (id := next(filter(None, map(self._chat_of, origin.lineage)), None)):
+            raise PeerhailError("refused", "The script chat that this runs in has just closed.")
+        return id
 
     async def take(self, listener: Listener, count: int) -> Parcel:
         id = listener.chat.id
@@ -254,8 +266,8 @@ class Scripts:
                 listener.taken()
             case _Returned():
                 listener.give_back()
-            case _Reply(text):
-                listener.reply(text)
+            case _Reply(text, cut):
+                listener.reply(text, cut)
                 await self._host.durable()  # the script keeps no copy once it is answered
         return None
 
@@ -264,6 +276,9 @@ class Scripts:
 
     async def read(self, chat: Chat, turns: int) -> Transcript:
         return self._host.transcripts.read(chat.id, turns)
+
+    async def past(self, chat: Chat) -> Past:
+        return Past()
 
     async def deliver(self, chat: Chat, parcel: Parcel) -> None:
         if listener := self._listeners.get(chat.id):

@@ -7,3 +7,8 @@ CLOSING = f"</{TAG}>"
 
 def opening_of(message: str) -> str:
     return f'{OPENING}{message}"'
+
+
+def messages_in(prompt: str) -> list[str]:
+    """Their ids. An opening counts only at the start of a line, where quoted text cannot put it."""
+    return [rest.partition('"')[0] for rest in f"\n{prompt}".split(f"\n{OPENING}")[1:]]

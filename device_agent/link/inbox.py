@@ -22,7 +22,7 @@ EXPIRED = Why("expired", "The chat did not take the message before it expired.")
 _FORGOTTEN = Why(
     "unconfirmed", "The receiving device has passed this message's place, and has no record of it."
 )
-_COLUMNS = "number, peer, mail, state, why, handed, released, in_turn, reply"
+_COLUMNS = "number, peer, mail, state, why, handed, released, in_turn, reply, cut"
 
 
 class Received(Struct, frozen=True):
@@ -35,12 +35,15 @@ class Received(Struct, frozen=True):
     released: bool = False
     in_turn: bool = False
     reply: str | None = None
+    cut: str | None = None  # why the reply is not whole
 
 
 def _received(row: Any) -> Received:
-    number, peer, mail, state, why, handed, released, in_turn, reply = row
+    number, peer, mail, state, why, handed, released, in_turn, reply, cut = row
     flags = bool(handed), bool(released), bool(in_turn)
-    return Received(number, peer, decode_mail(mail), State(state), why and decode_why(why), *flags, reply)
+    return Received(
+        number, peer, decode_mail(mail), State(state), why and decode_why(why), *flags, reply, cut
+    )
 
 
 class Inbox:
@@ -120,11 +123,13 @@ class Inbox:
                 self.set(item, State.REFUSED, why)
         self._db.write("UPDATE counters SET floor_in = next_in WHERE peer = ?", peer)
 
-    def end_turn(self, chat: str, reply: str | None, only: Received | None = None) -> None:
+    def end_turn(
+        self, chat: str, reply: str | None, cut: str | None = None, only: Received | None = None
+    ) -> None:
         self._db.write(
-            """UPDATE inbox SET in_turn = 0, reply = ?1
+            """UPDATE inbox SET in_turn = 0, reply = ?1, cut = ?4
                WHERE chat = ?2 AND in_turn AND (?3 IS NULL OR number = ?3)""",
-            *(reply, chat, only and only.number),
+            *(reply, chat, only and only.number, cut),
         )
         self.changed.fire(chat)
 

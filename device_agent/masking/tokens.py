@@ -66,7 +66,7 @@ _BY_MIDDLE = (
 
 _SHORTEST = 15
 # What a token has and most paths and identifiers lack.
-_UNUSUAL = r"\d | [A-Za-z](?<![A-Za-z]{2})[A-Za-z]{15} | [A-Z](?<=[a-z].)[A-Z]"
+_UNUSUAL = r"\d | eyJ | [A-Za-z](?<![A-Za-z]{2})[A-Za-z]{15} | [A-Z](?<=[a-z].)[A-Z]"
 _SPACED = bytes(c if chr(c).isalnum() or chr(c) in "_-.:/+=$,@~?%\\" else 32 for c in range(256))
 
 

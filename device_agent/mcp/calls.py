@@ -125,10 +125,11 @@ class Calls:
         return result
 
     async def _run(self, tool: Tool, call: Call, arguments: Mapping[str, Any]) -> types.CallToolResult:
+        losses = self._agent.database.losses
         try:
             text = await tool.run(call, arguments)
             if tool.writes:
-                await self._agent.database.durable()
+                await self._agent.database.durable(since=losses)
             return _result(text, meta=call.marks)
         except Exception as error:
             refusal = results.refusal(tool.act, explained(self._agent, error))

@@ -24,6 +24,10 @@ class Turn(Struct, frozen=True):
     texts: list[str] = []  # for the transcript, in case the agent ends before it hears that they were taken
 
 
+def _after(said: str | None, more: str | None) -> str | None:
+    return "\n\n".join(dict.fromkeys(filter(None, (said, more)))) or None
+
+
 class Mailbox:
     def __init__(self, agent: Agent, listener: Listener, turn: Turn) -> None:
         self._agent = agent
@@ -33,10 +37,10 @@ class Mailbox:
 
     def sent(self, mail: Mail) -> None:
         if isinstance(mail, Message) and mail.chat in self.turn.senders:
-            self.turn = replace(self.turn, reply=mail.text)
+            self.turn = replace(self.turn, reply=_after(self.turn.reply, mail.text))
 
     def end_turn(self, reply: str | None) -> None:
-        self._listener.reply(reply or self.turn.reply)
+        self._listener.reply(_after(self.turn.reply, reply))
         self.turn = Turn(self.turn.messages)
 
     async def take(self, request: object) -> tuple[Parcel, Turn] | None:

@@ -17,6 +17,7 @@ from device_agent import rpc
 from device_agent.errors import EXIT_USAGE, PeerhailError
 from device_agent.home import Home
 from device_agent.mcp import marks, stand_in
+from device_agent.text import legible
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -285,7 +286,7 @@ def run(
         "name": name,
         "access": access,
         "skips_prompts": skips_prompts,
-        "folder": None if name is None else os.getcwd(),
+        "folder": None if name is None else legible(os.getcwd()),
         "instance": os.urandom(8).hex(),
     }
     try:  # noqa: SIM105  (contextlib costs a millisecond)

@@ -6,13 +6,15 @@ from operator import attrgetter
 from broker.protocol.quantities import format_duration
 from device_agent.chats.activity import Act
 from device_agent.chats.devices import DeviceView
+from device_agent.chats.directory import Survey
 from device_agent.chats.labels import DATA, named, quoted
 from device_agent.chats.orchestra import RoleResult
+from device_agent.chats.reception import CLOSED
 from device_agent.chats.sending import Report
 from device_agent.chats.waits import Waited
-from device_agent.errors import PeerhailError
+from device_agent.errors import CUT_SHORT, EARLIER, PeerhailError
 from device_agent.families import family_order
-from device_agent.model import Ability, ChatView, Finding, Listing, Outcome, Reading, State
+from device_agent.model import Ability, ChatView, Finding, Outcome, Reading, State, Status, Why
 
 _FROM_OTHERS = f"What is quoted comes from other chats. {DATA}"
 _FILES_SHOWN = 5
@@ -46,6 +48,8 @@ _OUTCOMES = {
     Outcome.PENDING: "has not finished",
 }
 
+_REPLIES: dict[str | None, str] = {EARLIER: "An earlier reply", CUT_SHORT: "What it had said by then"}
+
 
 def _code(code: str) -> str:
     """Another device may have chosen it."""
@@ -76,6 +80,7 @@ def _row(view: ChatView, now: float) -> str:
     }
     files = ", ".join(map(named, view.uncommitted_files[:_FILES_SHOWN]))
     when = "mid-turn" if Ability.MID_TURN in view.can else "between turns"
+    when = "only once the person resumes it" if view.status is Status.CLOSED else when
     facts = [
         view.status,
         f"active {format_duration(max(0, now - view.last_activity.timestamp()))} ago",
@@ -93,7 +98,7 @@ def _device(view: DeviceView) -> str:
     return f"{named(view.name)} ({state})"
 
 
-def listing(found: Listing, devices: Sequence[DeviceView], friends: Sequence[str], now: float) -> str:
+def listing(found: Survey, devices: Sequence[DeviceView], friends: Sequence[str], now: float) -> str:
     nested = family_order(found.chats, attrgetter("device", "id", "parent"))
     return _lines(
         f"{Act.LIST}: {len(found.chats)}, newest first. {_FROM_OTHERS}"
@@ -101,6 +106,7 @@ def listing(found: Listing, devices: Sequence[DeviceView], friends: Sequence[str
         else f"{Act.LIST}: none.",
         *(f"{'  ' * depth}- {_row(view, now)}" for depth, view in nested),
         f"{found.more} more are not shown. Filter by device or project." if found.more else None,
+        *(f"Device {named(one.device)} did not answer: {named(one.reason)}" for one in found.unreachable),
         f"Devices: {', '.join(map(_device, devices))}",
         f"Friends: {', '.join(map(named, friends))}" if friends else None,
     )
@@ -130,12 +136,32 @@ def sent(act: Act, report: Report, next_step: str) -> str:
     )
 
 
+def way_to_reply(report: Report, *, notify: bool) -> str:
+    if notify:
+        return "You get a message when it has answered."
+    if report.code == CLOSED.code:
+        return (
+            "No reply comes until the person resumes that chat, and a wait would only say that it is closed. "
+            "Tell the person, or wait_for_chats with notify to be told when it has answered."
+        )
+    if report.reason:
+        return "No reply comes before that. wait_for_chats with notify tells you when it has answered."
+    return "wait_for_chats returns its reply."
+
+
+def _caveat(why: Why | None) -> str | None:
+    return f"Reason ({_code(why.code)}):\n{quoted(why.message)}" if why else None
+
+
 def _finding(finding: Finding) -> str:
-    status = f" ({finding.chat.status})" * (finding.outcome is Outcome.PENDING)
+    view, code = finding.chat, finding.why.code if finding.why else None
+    status = f" ({view.status})" * (finding.outcome is Outcome.PENDING)
+    waits_for_person = finding.outcome in (Outcome.NEEDS_INPUT, Outcome.CLOSED) and view.open_with
     return _lines(
-        f"{chat(finding.chat)} {_OUTCOMES[finding.outcome]}{status}.",
-        f"Reason ({_code(why.code)}):\n{quoted(why.message)}" if (why := finding.why) else None,
-        finding.reply and f"Its reply:\n{quoted(finding.reply)}",
+        f"{chat(view)} {'was cut short' if code == CUT_SHORT else _OUTCOMES[finding.outcome]}{status}.",
+        f"The person can open it with {named(view.open_with or '')}." if waits_for_person else None,
+        _caveat(finding.why),
+        finding.reply and f"{_REPLIES.get(code, 'Its reply')}:\n{quoted(finding.reply)}",
     )
 
 
@@ -172,6 +198,7 @@ def roles(found: Sequence[RoleResult]) -> str:
         *(
             _lines(
                 f"Agent {named(one.agent)} in role {named(one.role)} {_OUTCOMES[one.outcome]}.",
+                _caveat(one.why),
                 one.reply and quoted(one.reply),
             )
             for one in found

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from device_agent.agent import Agent
 from device_agent.chats.caller import Caller
+from device_agent.chats.identity import Stranger
 from device_agent.chats.registry import LocalChat
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Line
@@ -63,19 +64,20 @@ class Seat:
         declared = greeting.access is not None or greeting.skips_prompts
         listener = await self._agent.adapters.attach(self._line, arrival, declared=declared)
         self.mailbox = Mailbox(self._agent, listener, greeting.turn)
+        await self._agent.local.refresh(listener.chat.id)
         self._agent.announcer.flush()
 
     async def caller(self, meta: Mapping[str, Any]) -> Caller:
         """Always a chat. A model is at the other end, so this is never the person."""
         await self._attach()
-        caller = await self._agent.adapters.identify(self._line.origin, meta)
-        if not caller.chat:
-            raise PeerhailError(
-                "unsupported",
-                "This MCP client is no chat that peerhail knows. The person can run "
-                "`peerhail connect HARNESS`, or start this server as `peerhail mcp --as NAME`.",
-            )
-        return caller
+        with suppress(Stranger):
+            if (caller := await self._agent.adapters.identify(self._line.origin, meta)).chat:
+                return caller
+        raise PeerhailError(
+            "unsupported",
+            "This MCP client is no chat that peerhail knows. The person can run "
+            "`peerhail connect HARNESS`, or start this server as `peerhail mcp --as NAME`.",
+        )
 
     async def chat(self) -> LocalChat | None:
         """Outside a call, where that can be told: some harnesses name their chat only in each call."""

@@ -79,8 +79,7 @@ async def read_chat(call: Call, chat: str, turns: int = 3) -> str:
 async def send_message(call: Call, chat: str, text: str, notify: bool = False) -> str:
     """Message a chat. Get its reply with wait_for_chats, or set notify to be told later."""
     report = await call.agent.coordinator.send(call.caller, chat, text, notify=notify)
-    next_step = "You get a message when it has answered." if notify else "wait_for_chats returns its reply."
-    result = results.sent(Act.MESSAGE, report, next_step)
+    result = results.sent(Act.MESSAGE, report, results.way_to_reply(report, notify=notify))
     if (mailbox := call.mailbox) and mailbox.turn.senders:
         mailbox.sent(call.agent.sending.sent(call.caller, report.id).mail)
         call.marks[marks.TURN] = mailbox.turn
@@ -102,7 +101,9 @@ async def wait_for_chats(
     if notify:
         if not chats:
             raise PeerhailError("usage", "With notify, name at least one chat.")
+        losses = call.agent.database.losses
         followed = ", ".join(map(results.chat, await coordinator.tell_later(call.caller, chats)))
+        await call.agent.database.durable(since=losses)
         return f"{Act.WAIT}: not waiting. You get a message when each of these has finished: {followed}."
     if mailbox:
         mailbox.end_turn(reply and limits.checked_text(reply, "reply"))

@@ -62,6 +62,10 @@ class Claude:
             self.terminal.press("BTab")
             wait_until(lambda: self.terminal.screen().splitlines()[-1][:20] != before[:20], before)
 
+    def leave(self):
+        self.terminal.submit("/exit")
+        return self.wait("closed")
+
     def kill(self):
         os.kill(self.terminal.pid, signal.SIGKILL)
 

@@ -19,7 +19,7 @@ def names(device):
 
 def answers(asker, other):
     other.listen("echo", "--exec", "cat")
-    eventually(lambda: asker.presence(other) == "online")
+    eventually(lambda: asker.run("ping", other.name, check=False).returncode == 0)
     return asker.json("send", f"echo@{other.name}", "hi", "--wait")["reply"] == "hi"
 
 
@@ -136,6 +136,12 @@ def test_a_hosted_broker_opens_to_other_machines_with_tls_by_the_command_that_in
         pytest.skip("needs permission to make a network namespace")
     start = [*unshare, sys.executable, "-P", "-c", IN_A_NETWORK, *(device.home.path for device in devices)]
     subprocess.run(start, env=desk.env, check=True, timeout=120)
+    # An agent believes no caller that it cannot examine, as one outside its user namespace.
+    inside = f"nsenter --target {desk.call('status')['pid']} --user --preserve-credentials"
+    (program := desk.folder / "inside").write_text(f'#!/bin/sh\nexec {inside} {desk.program} "$@"\n')
+    program.chmod(0o755)
+    for device in devices:
+        device.program = program
 
     before = desk.json("up", "--name", "desk")
     assert before["broker"]["url"] == "http://127.0.0.1:7420"

@@ -12,8 +12,8 @@ import pytest
 from websockets import InvalidStatus
 from websockets.sync.client import connect
 
-from device_agent.chats.masking import MASK, mask
 from device_agent.errors import PeerhailError
+from device_agent.masking import MASK, mask
 from device_agent.rpc import Connection
 from tests.support.devices import is_gone
 from tests.support.waiting import eventually

@@ -47,6 +47,7 @@ class Model:
         self.requests: list[Request] = []
         self.side_calls: list[Request] = []
         self.errors: list[str] = []
+        self.refusing = False  # Every request then gets an error.
         self._scripts: dict[str, _Script] = {}
         self._gates: list[Gate] = []
         self._changed = threading.Condition()
@@ -163,8 +164,8 @@ class _Handler(BaseHTTPRequestHandler):
         path = urlsplit(self.path).path
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         api = next((api for ending, api in _APIS.items() if path.endswith(ending)), None)
-        if not api:
-            self.send_error(404)
+        if not api or self.server.model.refusing:
+            self.send_error(400 if api else 404)
             return
         try:
             request = api.read(path, json.loads(raw))

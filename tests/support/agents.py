@@ -17,7 +17,7 @@ from device_agent.agent import Agent
 from device_agent.chats.approvals import Terms
 from device_agent.chats.caller import Caller
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Chat
+from device_agent.harnesses.base import Chat, Past
 from device_agent.home import Home
 from device_agent.model import Ability, Access, Level, Status, Transcript, Turn
 from tests.support.waiting import soon
@@ -44,6 +44,7 @@ class Puppet:
         self.turns = {}
         self.shown = {}  # by chat: every parcel's text
         self.launches = {}
+        self.pasts = {}
         self.parcels = []  # those that wait for the test, while `manual`
         self.manual = False
 
@@ -66,10 +67,10 @@ class Puppet:
         self.turns[chat.chat].append(Turn(text))
         self.change(chat, status=Status.BUSY)
 
-    def finish(self, chat, reply="done"):
+    def finish(self, chat, reply="done", *ending):
         if turns := self.turns[chat.chat]:
             turns[-1] = replace(turns[-1], reply=reply)
-        self.host.turn_ended(chat.chat, reply)
+        self.host.turn_ended(chat.chat, reply, *ending)
         self.change(chat, status=Status.IDLE)
 
     def take(self, id, parcel):
@@ -92,6 +93,9 @@ class Puppet:
     async def close(self):
         pass
 
+    async def nearest(self, origin):
+        return 0 if "identify" in vars(self) else None  # a test has said whose calls these are
+
     async def identify(self, origin, meta):
         return None
 
@@ -100,6 +104,9 @@ class Puppet:
 
     async def read(self, chat, turns):
         return Transcript(self.turns[chat.id][-turns:])
+
+    async def past(self, chat):
+        return self.pasts.get(chat.id, Past())
 
     async def deliver(self, chat, parcel):
         if self.manual:

@@ -7,9 +7,9 @@ from operator import itemgetter
 
 from device_agent.cli import screen
 from device_agent.cli.command import ADDRESS, TIMEOUT, Run, command, option, positive
-from device_agent.errors import PeerhailError
+from device_agent.errors import CUT_SHORT, PeerhailError
 from device_agent.families import family_order
-from device_agent.text import one_line
+from device_agent.text import legible, one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def named(chat: Chat) -> str:
 
 
 def _project(text: str) -> str:
-    return os.path.realpath(text) if text.split("/")[0] in (".", "..") else text
+    return legible(os.path.realpath(text) if text.split("/")[0] in (".", "..") else text)
 
 
 @command(
@@ -68,6 +68,8 @@ def _show_listing(listing: Listing, empty: str) -> None:
         for depth, chat in family_order(listing["chats"], itemgetter("device", "id", "parent"))
     ]
     screen.table("CHAT, STATUS, HARNESS, PROJECT, ACTIVE, ID, NOTES", rows, empty)
+    for one in listing["unreachable"]:
+        screen.say(one_line(f"No list came from {one['device']}. {one['reason']}"))
     if listing["more"]:
         screen.say(f"{listing['more']} more. `peerhail chats --all` shows them.")
 
@@ -105,12 +107,14 @@ def _show_reading(reading: Reading) -> None:
 def wait(run: Run) -> int:
     with screen.Spinner(f"Waiting for {', '.join(run.options.address)}"):
         waited = run.client.wait(*run.options.address, **run.chosen("all", "timeout"))
-    if not (run.as_json and waited["timed_out"]):
+    error = None
+    if waited["timed_out"]:
+        error = PeerhailError("timeout", "The wait timed out. Run it again to go on waiting.")
+    elif cut := [named(chat) for chat in waited["chats"] if chat["code"] == CUT_SHORT]:
+        error = PeerhailError(CUT_SHORT, f"The turn of {', '.join(cut)} was cut short.")
+    if not (run.as_json and error):
         run.show(waited, _show_waited)
-    if not waited["timed_out"]:
-        return 0
-    error = PeerhailError("timeout", "The wait timed out. Run it again to go on waiting.")
-    return screen.failure(error, run.as_json, waited)
+    return screen.failure(error, run.as_json, waited) if error else 0
 
 
 def _show_waited(waited: Waited) -> None:

@@ -102,11 +102,13 @@ def _answer(run: Run, listener: Listener, message: Message) -> None:
         except BaseException:
             _end(process.pid)
             raise
+    cut = None
     if status:
         how = f"failed with exit status {status}" if status > 0 else f"was ended by signal {-status}"
         screen.say(f"The command {how} on message {message['id']}.")
         reply = f"{reply.rstrip()}\n[The command {how}.]".lstrip("\n")
-    listener.reply(reply)
+        cut = f"its command {how}" if status < 0 else None
+    listener.reply(reply, cut=cut)
 
 
 def _output(listener: Listener, pipe: int) -> str:
@@ -124,7 +126,7 @@ def _output(listener: Listener, pipe: int) -> str:
 def _shortened(output: str, left_out: int) -> str:
     if len(output) <= 2 * _REPLY_HALF:
         return output
-    from device_agent.chats.masking import mask
+    from device_agent.masking import mask
 
     output = mask(output)
     if (excess := len(output) - 2 * _REPLY_HALF) <= 0:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from device_agent.cli import prompts, screen
 from device_agent.cli.command import ADDRESS, Run, command, duration, option, positive
 from device_agent.client.chats import FAILED, checked_timeout
-from device_agent.errors import EXIT_FAILED, EXIT_REFUSED, PeerhailError
+from device_agent.errors import CUT_SHORT, EXIT_FAILED, EXIT_REFUSED, NO_REPLY, PeerhailError
 from device_agent.text import one_line
 
 TYPE_CHECKING = False
@@ -68,6 +68,10 @@ def conclude(run: Run, report: Report, result: object = None) -> int:
     if report.get("timed_out"):
         error = PeerhailError("timeout", f"No reply came in time. {_fate(report)} {_resume(report)}")
         return screen.failure(error, run.as_json, result)
+    if report["code"] in (CUT_SHORT, NO_REPLY):
+        if report["reply"] and not run.as_json:
+            screen.out(report["reply"])
+        return screen.failure(PeerhailError(report["code"], _fate(report)), run.as_json, result)
     run.show(result, lambda _: _show_report(report))
     return 0
 
@@ -78,7 +82,7 @@ def _show_report(report: Report) -> None:
     elif report["reply"]:
         screen.out(report["reply"])
     else:
-        screen.say(f"{_fate(report)} The turn ended with no reply.")
+        screen.say(f"{_fate(report)} The chat gave no words in reply.")
 
 
 @command(

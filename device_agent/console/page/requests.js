@@ -24,6 +24,7 @@ const KINDS = {
     yes: "Allow",
     no: "Deny",
   },
+  input: { title: "Needs input", verb: "waits for you in", plain: true },
   take: { title: "Held message", verb: "wrote to", yes: "Deliver", no: "Refuse" },
   run: { title: "Friend's task", verb: "asks you to run this in", plain: true, yes: "Run", no: "Decline" },
   result: { title: "Task result", verb: "has a result for", yes: "Send result", no: "Withhold" },
@@ -118,7 +119,7 @@ function card(id, { title, at, onYes, onNo, yes, no, extra }, ...content) {
     h("header", {}, h("h3", {}, title), time(at)),
     content,
     problem(error),
-    h("footer", {}, gone && error ? close : buttons),
+    h("footer", {}, gone && error ? close : yes && buttons),
   );
 }
 

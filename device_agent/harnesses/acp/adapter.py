@@ -10,7 +10,8 @@ from device_agent.errors import PeerhailError
 from device_agent.harnesses.acp.agents import Agent, entry
 from device_agent.harnesses.acp.chat import AcpChat
 from device_agent.harnesses.acp.record import Record
-from device_agent.harnesses.base import Chat, Host, Launch, Line, Origin, Parcel
+from device_agent.harnesses.base import Chat, Host, Launch, Line, Parcel, Past
+from device_agent.harnesses.origin import Origin
 from device_agent.model import Access, Transcript, new_id
 
 # For a chat that can never run again. Far past the expiry of any mail that waited for it.
@@ -47,12 +48,16 @@ class AcpChats:
     async def close(self) -> None:
         await asyncio.gather(*(chat.close() for chat in self._chats.values()))
 
-    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str | None:
-        if not origin.under_agent:
-            return None
-        chat = next((chat for chat in self._chats.values() if chat.pid == origin.lineage[-1]), None)
-        if not chat:
-            return None
+    def _chat_of(self, origin: Origin) -> AcpChat | None:
+        top = origin.lineage[-1] if origin.under_agent and origin.lineage else -1
+        return next((chat for chat in self._chats.values() if chat.pid == top), None)
+
+    async def nearest(self, origin: Origin) -> int | None:
+        return len(origin.lineage) - 1 if self._chat_of(origin) else None
+
+    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str:
+        if not (chat := self._chat_of(origin)):
+            raise PeerhailError("refused", "The chat that this runs in has just closed.")
         if chat.in_sub_agent:
             raise PeerhailError(
                 "disabled",
@@ -70,6 +75,9 @@ class AcpChats:
 
     async def read(self, chat: Chat, turns: int) -> Transcript:
         return self._host.transcripts.read(chat.id, turns)
+
+    async def past(self, chat: Chat) -> Past:
+        return Past()
 
     async def deliver(self, chat: Chat, parcel: Parcel) -> None:
         await self._chats[chat.id].deliver(parcel)

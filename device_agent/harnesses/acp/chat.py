@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
+from device_agent.harnesses import speech
 from device_agent.harnesses.acp import permissions, wire
 from device_agent.harnesses.acp.agents import Agent
 from device_agent.harnesses.acp.process import Process
@@ -24,7 +25,7 @@ from device_agent.harnesses.acp.session import EFFORT, MODE, MODEL, Session
 from device_agent.harnesses.acp.turn import Turn
 from device_agent.harnesses.base import Chat, Host, Launch, Parcel
 from device_agent.harnesses.processes import pipe_command
-from device_agent.model import Ability, Access, Status, Why
+from device_agent.model import Ability, Access, Ending, Status, Why
 
 _ROOM = 16
 # A cancel that overtakes its prompt is ignored, so it is repeated. After the last, the process is ended.
@@ -223,13 +224,21 @@ class AcpChat:
             self._process.keep()
             # With a parcel, the transcript has no row for this turn until there is evidence of it.
             self.record = replace(self.record, last_activity=time.time(), in_turn=not parcel)
+        elif parcel:
+            self._turn.join([letter.id for letter in parcel.letters])
         self._prompts.add(self._background.spawn(self._run(session, self._turn, text, parcel)))
 
     async def _run(self, session: Session, turn: Turn, text: str, parcel: Parcel | None) -> None:
         try:
-            ended_well = await session.prompt(text) == "end_turn" and not self._stopping
+            reason = await session.prompt(text)
+            ended_well = reason == "end_turn" and not self._stopping
+            if not ended_well:
+                turn.cut = (
+                    speech.INTERRUPTED if self._stopping else f"its harness ended it, saying {reason!r}"
+                )
         except PeerhailError as error:
             ended_well = False
+            turn.cut = speech.INTERRUPTED if self._stopping else error.message.rstrip(".")
             if not self._stopping:
                 turn.remark(_CUT_SHORT if self._process.closing else f"The turn failed: {error}")
             if parcel and not (self._stopping or self._process.closing):
@@ -255,7 +264,7 @@ class AcpChat:
             asking.cancel()
         if self.record.in_turn:
             self._host.transcripts.end(self.id, turn.reply, turn.files)
-        self._host.turn_ended(self.id, turn.reply)
+        self._host.turn_ended(self.id, turn.reply, Ending(turn.cut, joined=turn.joined))
         self._turn, self._opener, self._stopping = None, None, False
         self._save(last_activity=time.time(), in_turn=False)
         while self._doubtful:

@@ -35,7 +35,7 @@ class Program:
         try:
             process = await processes.spawn(
                 [sys.executable, "-P", "-m", f"{__package__}.keeper", str(theirs), *command],
-                environ | {"PWD": folder},
+                environ | {"PWD": folder, "PEERHAIL_CHAT": "1"},
                 folder,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,

@@ -26,6 +26,13 @@ class AcpIntegration:
     def found(self, environ: Mapping[str, str]) -> bool:
         return bool(self._agent.entry.command and self._find(environ))
 
+    def place(self, environ: Mapping[str, str]) -> str:
+        """There is one for each name. Another gets an [acp.NAME] table of its own."""
+        return ""
+
+    def place_of(self, settings: Mapping[str, str]) -> str:
+        return ""
+
     async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connection:
         name, place = self._agent.name, self._find(environ)
         program = (self._agent.entry.command or [name])[0]

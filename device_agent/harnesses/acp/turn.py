@@ -41,10 +41,14 @@ class Turn:
         self._files: dict[str, None] = {}
         self.tools: dict[str, Tool] = {}
         self.answered = False
+        self.cut: str | None = None
+        self.joined: dict[str, int] = {}
 
     @property
     def reply(self) -> str | None:
-        return "\n\n".join(filter(None, (self._earlier, self._saying.strip()))) or None
+        """A chunk can end in half of a surrogate pair, and the next one begin with the other."""
+        saying = self._saying.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return "\n\n".join(filter(None, (self._earlier, saying.strip()))) or None
 
     @property
     def files(self) -> list[str]:
@@ -78,6 +82,9 @@ class Turn:
         """Adds our own word on how the turn ended."""
         self._pause()
         self._saying = f"[{text}]"
+
+    def join(self, messages: list[str]) -> None:
+        self.joined |= dict.fromkeys(messages, len(self.reply or ""))
 
     def decided(self, call: str, allowed: bool) -> None:
         if not allowed:

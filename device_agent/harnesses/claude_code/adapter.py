@@ -13,13 +13,14 @@ from msgspec.structs import replace
 
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import tag, watching
-from device_agent.harnesses.base import Chat, Host, Launch, Line, Origin, Parcel
-from device_agent.harnesses.claude_code import launching, transcripts
+from device_agent.harnesses import jsonl, tag
+from device_agent.harnesses.base import Chat, Host, Launch, Line, Parcel, Past
+from device_agent.harnesses.claude_code import launching, reading, rows, transcripts
 from device_agent.harnesses.claude_code.delivery import SETTLE_S
 from device_agent.harnesses.claude_code.installation import Installation
 from device_agent.harnesses.claude_code.roll import Roll
 from device_agent.harnesses.claude_code.session import Session
+from device_agent.harnesses.origin import Origin
 from device_agent.model import WIDEST, Access, Transcript
 
 _CALL_ID = "claudecode/toolUseId"
@@ -80,6 +81,7 @@ class ClaudeCode:
         self._settings = settings
         self._installation = Installation(settings["folder"])
         self._background = Background()
+        self._scanner = jsonl.Scanner(rows.clues)
         self._roll = Roll(host, settings, self._installation, self._background)
         self._postings = host.shelf("claude posting", _Posting)
         # On disk, because the pipe repeats a call that an agent's restart cut short.
@@ -102,16 +104,28 @@ class ClaudeCode:
         await roll.changed.until("", lambda: roll.unclaimed.isdisjoint(lineage))
         return next((roll.sessions[pid] for pid in lineage if pid in roll.sessions), None)
 
-    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str | None:
+    async def nearest(self, origin: Origin) -> int | None:
+        """A chat's first call can come before the news that it has opened."""
+        if any(self._installation.has_entry(pid) for pid in origin.lineage if pid not in self._roll.sessions):
+            self._roll.refresh()
+        if session := await self._nearest(origin.lineage):
+            return origin.lineage.index(session.entry.pid)
+        parents = {(one.environ or {}).get("CLAUDE_PID") for one in origin.processes}
+        return None if parents.isdisjoint(map(str, self._roll.sessions)) else len(origin.lineage)
+
+    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str:
         if meta is not None:
             self._roll.refresh()
-        session = await self._nearest(origin.lineage)
-        if session and session.automation:
+        if not (session := await self._nearest(origin.lineage)):
+            raise PeerhailError(
+                "person_only",
+                "This command came from a Claude Code chat and has left it, as with `&`, nohup or setsid. "
+                "So it can act neither as that chat nor as the person. Run it in the foreground.",
+            )
+        if session.automation:
             raise _no_chat("A headless run of Claude Code cannot act on chats.")
-        if meta and _CALL_ID in meta and not (session and self._calls.get(str(meta[_CALL_ID])) == session.id):
+        if meta and _CALL_ID in meta and self._calls.get(str(meta[_CALL_ID])) != session.id:
             raise _no_chat("peerhail's hook did not vouch for this call. Run `peerhail doctor`.")
-        if not session:
-            return None
         if meta is not None:
             session.tools_served()
         await session.settle()  # what drove the turn counts against what it does
@@ -181,44 +195,34 @@ class ClaudeCode:
 
     def _transcript(self, chat: Chat) -> Path | None:
         session = self._holder(chat)
-        return session.transcript if session else self._roll.history.path(chat.id)
+        return session.transcript if session else next(iter(self._roll.history.paths(chat.id)), None)
 
     async def read(self, chat: Chat, turns: int) -> Transcript:
         session, path = self._holder(chat), self._transcript(chat)
-        if path and session and session.last_reply:
-            await self._written(session, path)
         try:
+            if path and session:
+                return await reading.of_session(session, path, turns)
             if path:
                 return await asyncio.to_thread(transcripts.read, path, turns)
         except FileNotFoundError:
-            if session:
-                return Transcript([])
             assert path
             self._roll.vanished(chat.id, path)
+            if self._transcript(chat) not in (None, path):  # it has moved
+                return await self.read(chat, turns)
         except OSError as error:
             raise PeerhailError("harness_failed", f"Cannot read {path}: {error.strerror}.") from None
         raise PeerhailError("not_found", "Claude Code no longer has that chat's transcript.")
 
-    @staticmethod
-    async def _written(session: Session, path: Path) -> None:
-        """The file is a moment behind the end of a turn, which is just when a wait reads it."""
-        ending, grown = (session.last_reply or "").strip()[-20:], asyncio.Event()
-
-        def is_there() -> bool:
-            with suppress(OSError):
-                return any(ending in (turn.reply or "") for turn in transcripts.read(path, 1).turns)
-            return False
-
-        unwatch = watching.follow(path, grown.set)
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(SETTLE_S):
-                    while session.last_reply and not await asyncio.to_thread(is_there):
-                        await grown.wait()
-                        grown.clear()
-        finally:
-            unwatch()
-        session.last_reply = None
+    async def past(self, chat: Chat) -> Past:
+        history = self._roll.history
+        sessions = [one for one in self._roll.sessions.values() if one.id == chat.id]
+        paths = {*history.paths(chat.id), *(one.transcript for one in sessions)}
+        past = await asyncio.to_thread(self._scanner.past, paths)
+        # A hook knows of a change of folder before the transcript does.
+        folders = {one.hook_trace.cwd for one in sessions if one.hook_trace.session_id == chat.id}
+        sources = past.sources.union(history.kin(chat.id), *(one.sources for one in sessions))
+        title_of = next((one.title_of for one in sessions), None)
+        return Past(past.folders.union(filter(None, folders)), sources - {chat.id}, past.whole, title_of)
 
     async def deliver(self, chat: Chat, parcel: Parcel) -> None:
         ending = chat.id in self._roll.jobs.ending
@@ -228,6 +232,9 @@ class ClaudeCode:
                     async with asyncio.timeout(_START_S):
                         await self._roll.changed.until("", lambda: self._holder(chat))
             parcel.returned()  # it is handed over again once the chat has room
+            return
+        # With hooks that cannot run, nothing would make the last check.
+        if not session.hook_trace.hooks_can_run and not parcel.admit(session.access):
             return
         if earlier := session.delivery:  # the agent has ended it without us
             earlier.end(earlier.parcel.lost)

@@ -1,10 +1,12 @@
 """The chats that are not running. Each transcript is summed up once, and again only when it has changed."""
 
 import asyncio
-import os
 import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from stat import S_ISREG
 
 from msgspec import Struct
 
@@ -14,15 +16,19 @@ from device_agent.harnesses.claude_code.hook import NAME
 from device_agent.harnesses.claude_code.installation import Installation, is_automation
 from device_agent.harnesses.claude_code.transcripts import Summary
 from device_agent.model import Ability, Status
+from device_agent.text import legible
 
 UNTITLED = "Untitled chat"
 
 _CAN = frozenset({Ability.MESSAGE, Ability.MID_TURN, Ability.FORK})
 
 
-class Past(Struct, frozen=True, array_like=True):
+class _Stored(Struct, frozen=True, array_like=True):
+    """One file."""
+
     path: str
     modified: float
+    size: int
     summary: Summary | None
 
 
@@ -30,56 +36,83 @@ def resume_command(id: str, folder: str | None) -> str:
     return (f"cd {shlex.quote(folder)} && " if folder else "") + f"claude --resume {shlex.quote(id)}"
 
 
-def _look(path: str, known: Past | None) -> Past | None:
-    with suppress(OSError):
-        modified = os.stat(path).st_mtime
-        if known and (known.path, known.modified) == (path, modified):
-            return known
-        return Past(path, modified, transcripts.summary(Path(path)))
-    return None
+def _look(paths: Iterable[Path], known: Sequence[_Stored]) -> list[_Stored]:
+    """The one to read comes first. A project that was moved or copied leaves several, and some are stubs."""
+    found = []
+    for path in paths:
+        with suppress(OSError):
+            status = path.stat()
+            now = str(path), status.st_mtime, status.st_size
+            same = next((one for one in known if (one.path, one.modified, one.size) == now), None)
+            if S_ISREG(status.st_mode) and legible(str(path)) == str(path):
+                found.append(same or _Stored(*now, transcripts.summary(path)))
+    return sorted(found, key=lambda one: (bool(one.summary), one.modified, one.size), reverse=True)
 
 
 class History:
     def __init__(self, host: Host, installation: Installation) -> None:
         self._installation = installation
-        self._past = host.shelf("claude past", Past)
+        self._stored = host.shelf("claude transcripts", list[_Stored])
+        self._by_root: defaultdict[str, set[str]] = defaultdict(set)
 
     async def load(self) -> list[str]:
-        found = await asyncio.to_thread(self._scan, dict(self._past))
-        for id in self._past.keys() - found.keys():
-            del self._past[id]
-        self._past.update(found)
+        found = await asyncio.to_thread(self._scan, dict(self._stored))
+        for id in self._stored.keys() - found.keys():
+            del self._stored[id]
+        for id, files in found.items():
+            self._keep(id, files)
         return list(found)
 
-    def _scan(self, known: dict[str, Past]) -> dict[str, Past]:
-        paths = self._installation.projects.glob("*/*.jsonl")
-        return {path.stem: past for path in paths if (past := _look(str(path), known.get(path.stem)))}
+    def _scan(self, known: dict[str, list[_Stored]]) -> dict[str, list[_Stored]]:
+        paths = defaultdict(list)
+        for path in self._installation.projects.glob("*/*.jsonl"):
+            paths[path.stem].append(path)
+        return {id: files for id, own in paths.items() if (files := _look(own, known.get(id, ())))}
+
+    def _keep(self, id: str, files: list[_Stored]) -> None:
+        self._stored[id] = files
+        if (summary := files[0].summary) and summary.root and not summary.names_source:
+            self._by_root[summary.root].add(id)
 
     def update(self, id: str, path: Path) -> None:
-        if past := _look(str(path), self._past.get(id)):
-            self._past[id] = past
+        if files := _look({path, *self._installation.transcripts(id)}, self._stored.get(id, ())):
+            self._keep(id, files)
         else:
-            self._past.pop(id, None)
+            self._stored.pop(id, None)
 
-    def path(self, id: str) -> Path | None:
-        return Path(self._past[id].path) if id in self._past else None
+    def paths(self, id: str) -> list[Path]:
+        return [Path(one.path) for one in self._stored.get(id, ())]
+
+    def _summary(self, id: str) -> Summary | None:
+        return files[0].summary if (files := self._stored.get(id)) else None
 
     def title(self, id: str) -> str | None:
-        past = self._past.get(id)
-        return past.summary.title if past and past.summary else None
+        return summary.title if (summary := self._summary(id)) else None
+
+    def titled(self, title: str) -> set[str]:
+        return {id for id in self._stored if self.title(id) == title}
+
+    def kin(self, id: str) -> set[str]:
+        """Chats with the same first prompt, where nothing says which is the copy: any may be."""
+        summary = self._summary(id)
+        if not summary or not summary.root or summary.names_source:
+            return set()
+        return self._by_root[summary.root] - {id}
 
     def chat(self, id: str) -> Chat | None:
         """Its access is unknown: it can be resumed in any mode."""
-        if not (past := self._past.get(id)) or not past.summary:
+        if not (summary := self._summary(id)):
             return None
+        modified = self._stored[id][0].modified
         return Chat(
             id=id,
             harness=NAME,
-            title=past.summary.title or UNTITLED,
+            title=summary.title or UNTITLED,
             status=Status.CLOSED,
-            last_activity=past.modified,
-            folder=past.summary.folder,
+            last_activity=modified,
+            revision=modified,
+            folder=summary.folder,
             can=_CAN,
-            automation=is_automation(past.summary.entrypoint),
-            open_with=resume_command(id, past.summary.folder),
+            automation=is_automation(summary.entrypoint),
+            open_with=resume_command(id, summary.folder),
         )

@@ -13,7 +13,7 @@ import sys
 from device_agent import rpc
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.claude_code import envelope
-from device_agent.home import Home
+from device_agent.home import LAUNCHER_VARIABLE, Home
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +39,8 @@ def _leave_trace(home: Home, event: dict[str, Any]) -> None:
     """Mail goes only to chats whose hooks are known to run."""
     try:
         with open(home.file(TRACES, f"{os.getppid()}.hook"), "w") as trace:
-            json.dump({name: event.get(name) for name in ("session_id", "transcript_path")}, trace)
+            facts = {name: event.get(name) for name in ("session_id", "transcript_path", "cwd")}
+            json.dump(facts | {"program": os.environ.get(LAUNCHER_VARIABLE, sys.executable)}, trace)
     except OSError:
         pass
 

@@ -1,18 +1,20 @@
 """Where Claude Code keeps things, and what its files say: the list of running chats, and settings."""
 
+import glob
 import json
+import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import psutil
 from msgspec import Struct
 
+from device_agent.harnesses import jsonl
 from device_agent.model import Access, Level
 
 _MANAGED = Path(
@@ -29,6 +31,11 @@ def access_of(mode: str | None) -> Access | None:
     if mode in ("default", "manual", "acceptEdits", "auto", "dontAsk", "bypassPermissions"):
         return Access(Level.FULL, skips_prompts=mode == "bypassPermissions")
     return None
+
+
+def folder_of(environ: Mapping[str, str]) -> str:
+    """Of the installation that runs in this environment."""
+    return environ.get("CLAUDE_CONFIG_DIR") or os.path.join(environ.get("HOME") or Path.home(), ".claude")
 
 
 def is_automation(entrypoint: str | None) -> bool:
@@ -55,6 +62,11 @@ class Entry(Struct, frozen=True, rename="camel"):
     status_updated_at: float = 0
     prompted_at: float = 0  # by the person
 
+    def command(self) -> list[str]:
+        with suppress(psutil.Error):
+            return psutil.Process(self.pid).cmdline()
+        return []
+
     def is_running(self) -> bool:
         """A killed one leaves its entry behind, and another process may have its pid by now."""
         try:
@@ -67,6 +79,9 @@ class Entry(Struct, frozen=True, rename="camel"):
             return process.create_time() < self.started_at / 1000 + _START_SLACK_S
         except (OSError, psutil.Error):
             return False
+
+
+_decode_entry = jsonl.decoder(Entry)
 
 
 def _json_object(source: Path | str) -> dict[str, Any]:
@@ -88,9 +103,21 @@ class Installation:
         found: dict[str, Entry | None] = {}
         for path in self.sessions.glob("*.json"):
             found[path.stem] = None
-            with suppress(OSError, ValueError, msgspec.DecodeError):
-                found[path.stem] = msgspec.json.decode(path.read_bytes(), type=Entry)
+            with suppress(OSError):
+                found[path.stem] = _decode_entry(path.read_bytes())
         return found
+
+    def has_entry(self, pid: int) -> bool:
+        return os.path.exists(f"{self.sessions}/{pid}.json")
+
+    def runs(self, entry: Entry) -> bool:
+        """A folder that was copied or linked also holds the entries of the other's running chats."""
+        if not entry.is_running():
+            return False
+        with suppress(OSError, psutil.Error):
+            own = Installation(folder_of(psutil.Process(entry.pid).environ()))
+            return own.folder.samefile(self.folder) or not own.has_entry(entry.pid)
+        return True
 
     def job_state(self, job: str) -> Path:
         return self.folder / "jobs" / job / "state.json"
@@ -102,22 +129,20 @@ class Installation:
 
     def transcript(self, entry: Entry) -> Path:
         """Where it is, or else where it is likely to be."""
-        name = f"{entry.session_id}.jsonl"
-        likely = self.projects / re.sub("[^a-zA-Z0-9]", "-", entry.cwd) / name
-        return likely if likely.exists() else next(self.projects.glob(f"*/{name}"), likely)
+        likely = self.projects / re.sub("[^a-zA-Z0-9]", "-", entry.cwd) / f"{entry.session_id}.jsonl"
+        return likely if likely.exists() else next(self.transcripts(entry.session_id), likely)
+
+    def transcripts(self, id: str) -> Iterator[Path]:
+        return self.projects.glob(f"*/{glob.escape(id)}.jsonl")
 
     def settings(self, entry: Entry | None = None) -> Iterator[dict[str, Any]]:
         """Each layer that we can see, of all chats or of one, strongest first."""
         yield _json_object(_MANAGED)
         if entry:
-            with suppress(psutil.Error):
-                words = psutil.Process(entry.pid).cmdline()
-                for before, word in pairwise(words):
-                    if before == "--settings" or word.startswith("--settings="):
-                        given = word.removeprefix("--settings=")
-                        yield _json_object(
-                            given if given.lstrip().startswith("{") else Path(entry.cwd, given)
-                        )
+            for before, word in pairwise(entry.command()):
+                if before == "--settings" or word.startswith("--settings="):
+                    given = word.removeprefix("--settings=")
+                    yield _json_object(given if given.lstrip().startswith("{") else Path(entry.cwd, given))
             for name in ("settings.local.json", "settings.json"):
                 yield _json_object(Path(entry.cwd, ".claude", name))
         yield _json_object(self.folder / "settings.json")

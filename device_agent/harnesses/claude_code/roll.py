@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from msgspec.structs import replace
 
 from device_agent.concurrency import Background, Signal
@@ -15,6 +16,7 @@ from device_agent.harnesses.claude_code.hook import TRACES
 from device_agent.harnesses.claude_code.installation import Entry, Installation
 from device_agent.harnesses.claude_code.jobs import Jobs
 from device_agent.harnesses.claude_code.session import Session
+from device_agent.harnesses.claude_code.traces import Trace, read_trace
 
 _TRACE_KEPT_S = 600  # a chat that is only starting may have left one already
 
@@ -73,6 +75,7 @@ class Roll:
         if not self._open:
             return
         entries = self._installation.entries()
+        left: dict[int, Session] = {}
         for pid, session in list(self.sessions.items()):
             entry = entries.get(str(pid), session.entry) or session.entry
             if (entry.session_id, entry.proc_start) == (session.id, session.entry.proc_start):
@@ -80,14 +83,15 @@ class Roll:
                 session.read_traces()
                 session.update()
             else:
-                self._end(session)
+                self._end(left.setdefault(pid, session))
         self.unclaimed = {pid for pid in self.unclaimed if entries.get(str(pid), False) is None}
         for new in entries.values():
-            if new and new.pid not in self.sessions and not new.spare and new.is_running():
-                self._adopt(new)
+            if new and new.pid not in self.sessions and not new.spare and self._installation.runs(new):
+                self._adopt(new, left.get(new.pid))
         self.changed.fire()
 
-    def _adopt(self, entry: Entry) -> None:
+    def _adopt(self, entry: Entry, before: Session | None) -> None:
+        """`before` is the chat that the same process held until now."""
         birth = next((one for one in self._births if one.job and entry.session_id.startswith(one.job)), None)
         if not birth and entry.kind == "bg" and any(not one.job for one in self._births):
             self.unclaimed.add(entry.pid)
@@ -97,11 +101,23 @@ class Roll:
         session.read_traces()
         self.history.update(session.id, session.transcript)
         session.title = self.history.title(session.id)
+        if before and entry.name == before.entry.name and entry.name_source != "derived":  # as after /clear
+            session.title_of = before.id
+        elif not (before or session.title):
+            session.sources = self._forked_from(entry)
         if birth and birth.job and not birth.session:
             birth.session = session
             self.jobs.add(session, birth.job)
             birth.claim(session)
         session.update()
+
+    def _forked_from(self, entry: Entry) -> set[str]:
+        """A fork has its source's title before it has a transcript."""
+        words = entry.command()
+        if "--fork-session" not in words:
+            return set()
+        named = {id for word in words if self.history.paths(id := word.rpartition("=")[2])}
+        return named or self.history.titled(entry.name or "")
 
     def _changed(self, session: Session) -> None:
         self.jobs.follow(session)
@@ -137,7 +153,11 @@ class Roll:
         self._report(id)
 
     def _sweep(self) -> None:
-        in_use = {name for one in self.sessions.values() for name in (one.id, str(one.entry.pid))}
+        """Other installations leave their traces here too."""
+        in_use = {one.id for one in self.sessions.values()}
+        for trace in self._traces.glob("*.hook"):
+            if trace.stem.isdigit() and psutil.pid_exists(int(trace.stem)):
+                in_use |= {trace.stem, (read_trace(trace) or Trace()).session_id or ""}
         for trace in self._traces.glob("*"):
             with suppress(OSError):
                 if trace.stem not in in_use and time.time() - trace.stat().st_mtime > _TRACE_KEPT_S:

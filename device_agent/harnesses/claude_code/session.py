@@ -10,9 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-import msgspec
-from msgspec import Struct
-
 from device_agent.concurrency import Signal
 from device_agent.errors import PeerhailError
 from device_agent.harnesses import watching
@@ -21,6 +18,7 @@ from device_agent.harnesses.claude_code import envelope, history, transcripts
 from device_agent.harnesses.claude_code.delivery import SETTLE_S, Delivery
 from device_agent.harnesses.claude_code.hook import NAME, TRACES
 from device_agent.harnesses.claude_code.installation import Entry, Installation, access_of, is_automation
+from device_agent.harnesses.claude_code.traces import Trace, read_trace
 from device_agent.model import Ability, Access, Status
 
 T = TypeVar("T")
@@ -38,12 +36,6 @@ _STATUS = {
     "busy": Status.BUSY,
     "waiting": Status.NEEDS_INPUT,
 }
-
-
-class _Trace(Struct):
-    session_id: str | None = None
-    transcript_path: str | None = None
-    mode: str | None = None
 
 
 class Session:
@@ -66,10 +58,14 @@ class Session:
         self.model: str | None = None
         self.effort: str | None = None
         self.hooked = False
+        self.hook_trace = Trace()
         self.in_turn = False
         self.awaits_first_prompt = False
         self.bound: Access | None = None  # the most that it was started with
-        self.last_reply: str | None = None
+        self.sources: set[str] = set()  # what it is a copy of, until its transcript says
+        self.title_of: str | None = None  # the chat before it in this process, if it kept that one's title
+        # A turn has ended, with these last words if its hook gave any, and the transcript may be behind.
+        self.unwritten: str | None = None
         self.delivery: Delivery | None = None
         self.closed = False
         self._host = host
@@ -85,8 +81,8 @@ class Session:
         self._stop_wanted = False
         self._stops_taken = 0
         self._has_tools = False
-        self._mod_trace = Path(host.home.file(TRACES, f"{self.id}.mod"))
-        self._hook_trace = Path(host.home.file(TRACES, f"{entry.pid}.hook"))
+        self._mod_file = Path(host.home.file(TRACES, f"{self.id}.mod"))
+        self._hook_file = Path(host.home.file(TRACES, f"{entry.pid}.hook"))
         self._unwatch = watching.on_exit(entry.pid, lambda: exited(self))
         left = min(_STARTING_S, entry.started_at / 1000 + _STARTING_S - time.time())
         self._starting = left > 0
@@ -112,7 +108,7 @@ class Session:
     def chat(self) -> Chat:
         entry = self.entry
         status = _STATUS.get(entry.status, Status.UNKNOWN)
-        can = {Ability.FORK}
+        can, last_activity = {Ability.FORK}, max(entry.status_updated_at, entry.started_at) / 1000
         if self.hooked or self._starting:
             can |= {Ability.MESSAGE, Ability.MID_TURN, Ability.START}
         if self._mod_wrote:
@@ -125,7 +121,8 @@ class Session:
             or entry.name
             or history.UNTITLED,
             status=Status.BUSY if self.in_turn and status is Status.IDLE else status,
-            last_activity=max(entry.status_updated_at, entry.started_at) / 1000,
+            last_activity=last_activity,
+            revision=last_activity,
             folder=entry.cwd,
             access=self.access,
             can=frozenset(can),
@@ -140,18 +137,19 @@ class Session:
         )
 
     def read_traces(self) -> None:
-        if found := self._trace(self._hook_trace):
-            self.hooked = True
+        if found := self._trace(self._hook_file):
+            self.hooked, self.hook_trace = True, found[0]
             if found[0].session_id == self.id and found[0].transcript_path:
                 self.transcript = Path(found[0].transcript_path)
-        if (found := self._trace(self._mod_trace)) and found[1] != self._mod_wrote:
+        if (found := self._trace(self._mod_file)) and found[1] != self._mod_wrote:
             self.mode, self._mod_wrote = found[0].mode, found[1]
 
-    def _trace(self, path: Path) -> tuple[_Trace, float] | None:
+    def _trace(self, path: Path) -> tuple[Trace, float] | None:
         """One that is older than the process was left by another."""
-        with suppress(OSError, ValueError, msgspec.DecodeError):
-            if (written := path.stat().st_mtime) > self.entry.started_at / 1000 - _FILE_CLOCK_SLACK_S:
-                return msgspec.json.decode(path.read_bytes(), type=_Trace), written
+        with suppress(OSError):
+            written = path.stat().st_mtime
+            if written > self.entry.started_at / 1000 - _FILE_CLOCK_SLACK_S and (trace := read_trace(path)):
+                return trace, written
         return None
 
     def update(self) -> None:
@@ -169,10 +167,10 @@ class Session:
 
     def _end_turn(self) -> None:
         if self.in_turn:
-            self.last_reply, self._reply, self._turn = self._reply, None, None
+            self.unwritten, self._reply, self._turn = self._reply or "", None, None
             self.in_turn = self._stop_wanted = False
             if not self.automation:
-                self._host.turn_ended(self.id, self.last_reply)
+                self._host.turn_logged(self.id)
 
     async def until(self, look: Callable[[], T | None], timeout: float | None = None) -> T | None:
         """None when the time is up, or the chat closes first."""
@@ -196,7 +194,7 @@ class Session:
                 self.delivery.conclude()
             self._end_turn()
         self._turn, self._turn_began, self.in_turn = turn, time.time(), True
-        self.last_reply = None
+        self.unwritten = self.unwritten or None
         self.title = self.title or transcripts.title_of(prompt)
         self.awaits_first_prompt = False
         if self.entry.prompted_at > self._prompted_at and not prompt.startswith(_NOT_TYPED):

@@ -15,7 +15,8 @@ from device_agent.harnesses.base import Check, Connection, Harness, Host, Integr
 from device_agent.harnesses.claude_code import launching, plugin
 from device_agent.harnesses.claude_code.adapter import ClaudeCode
 from device_agent.harnesses.claude_code.hook import NAME, TRACES
-from device_agent.harnesses.claude_code.installation import Installation, is_automation
+from device_agent.harnesses.claude_code.installation import Installation, folder_of, is_automation
+from device_agent.harnesses.claude_code.traces import read_trace
 from device_agent.home import Home
 
 TESTED_VERSION = "2.1.358"
@@ -57,13 +58,19 @@ class Setup:
     def found(self, environ: Mapping[str, str]) -> bool:
         return shutil.which(NAME, path=environ.get("PATH", "")) is not None
 
+    def place(self, environ: Mapping[str, str]) -> str:
+        return os.path.realpath(folder_of(environ))
+
+    def place_of(self, settings: Mapping[str, str]) -> str:
+        return os.path.realpath(settings["folder"])
+
     async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connection:
         if not (program := shutil.which(NAME, path=environ.get("PATH", ""))):
             raise PeerhailError(
                 "not_found", f"`claude` is not on PATH. Install Claude Code, then run `{_AGAIN}`."
             )
         variable = environ.get("CLAUDE_CONFIG_DIR")
-        config = variable or os.path.join(environ.get("HOME") or Path.home(), ".claude")
+        config = folder_of(environ)
         if not os.path.isabs(config):
             raise PeerhailError("usage", f"CLAUDE_CONFIG_DIR is {config!r}. Make it an absolute path.")
         # Its login is tied to whether the variable is set, so chats that we start get it only if it was.
@@ -147,11 +154,14 @@ async def _check_version(settings: Mapping[str, str]) -> Check:
 def _check_running(home: Home, installation: Installation) -> list[Check]:
     checks = []
     for entry in installation.entries().values():
-        if not entry or entry.spare or is_automation(entry.entrypoint) or not entry.is_running():
+        if not entry or entry.spare or is_automation(entry.entrypoint) or not installation.runs(entry):
             continue
         chat = f"The chat in process {entry.pid}"
-        if not os.path.exists(home.file(TRACES, f"{entry.pid}.hook")):
+        if not (trace := read_trace(Path(home.file(TRACES, f"{entry.pid}.hook")))):
             finding = f"{chat} has not run the plugin's hooks, so it cannot be messaged."
+            checks.append(Check(NAME, False, finding, "Restart it with `claude --continue`."))
+        elif not trace.hooks_can_run:
+            finding = f"{chat} was opened under an earlier installation of peerhail, whose hooks may be gone."
             checks.append(Check(NAME, False, finding, "Restart it with `claude --continue`."))
         elif not os.path.exists(home.file(TRACES, f"{entry.session_id}.mod")):
             finding = f"{chat} has not loaded the plugin's mod, so peerhail cannot stop it."

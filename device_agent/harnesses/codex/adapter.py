@@ -1,20 +1,24 @@
 """Codex behind the `Harness` protocol."""
 
 import asyncio
+import os
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Chat, Host, Launch, Line, Origin, Parcel
-from device_agent.harnesses.codex import callers, history, stopping
+from device_agent.harnesses import jsonl
+from device_agent.harnesses.base import Chat, Host, Launch, Line, Parcel, Past
+from device_agent.harnesses.codex import callers, history, rollout, stopping
 from device_agent.harnesses.codex.access import Permissions, launch_settings
 from device_agent.harnesses.codex.installation import Installation
 from device_agent.harnesses.codex.live import Live, quietly
 from device_agent.harnesses.codex.mail import Mail
 from device_agent.harnesses.codex.server import Server
 from device_agent.harnesses.codex.threads import Started, Threads
-from device_agent.harnesses.codex.wire import CLIENT_ID_PREFIX, Configured, Resumed, text_input
+from device_agent.harnesses.codex.wire import CLIENT_ID_PREFIX, Configured, Found, Resumed, text_input
+from device_agent.harnesses.origin import Origin
 from device_agent.model import Access, Status, Transcript, new_id
 
 _TURN_BEGINS_S = 30
@@ -35,9 +39,11 @@ async def _overrides(server: Server, folder: str, *, tools: bool) -> dict[str, o
 
 class Codex:
     def __init__(self, host: Host, codex: Installation) -> None:
+        self._codex = codex
         self._threads = Threads(host, codex)
         self._daemon = self._threads.daemon
         self._mail = Mail(host)
+        self._scanner = jsonl.Scanner(rollout.clues)
 
     async def open(self) -> None:
         await self._threads.open()
@@ -45,9 +51,11 @@ class Codex:
     async def close(self) -> None:
         await self._threads.close()
 
-    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str | None:
-        if not (claim := callers.claim_of(origin, meta)):
-            return None
+    async def nearest(self, origin: Origin) -> int | None:
+        return callers.depth_of(origin, self._codex)
+
+    async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str:
+        claim = callers.claim_of(origin, meta)
         if claim.thread and claim.on_daemon:
             live = await self._threads.find(await self._daemon.awaited(), claim.thread)
             if live and await callers.is_borne_out(claim, live):
@@ -85,7 +93,25 @@ class Codex:
 
     async def read(self, chat: Chat, turns: int) -> Transcript:
         async with self._daemon.any_server() as server:
-            return await history.read(server, chat.id, turns)
+            live = self._threads.live.get(chat.id)
+            running = live.running if live else chat.status is Status.UNKNOWN
+            return await history.read(server, chat.id, turns, running=running)
+
+    async def past(self, chat: Chat) -> Past:
+        thread = self._threads.get(chat.id)
+        if not thread:
+            return Past()
+        if not self._is_running(chat) and not (thread.path and os.path.exists(thread.path)):
+            async with self._daemon.any_server() as server:  # archiving moves a log
+                thread = (await server.call("thread/read", Found, threadId=chat.id)).thread
+        log = Path(thread.path) if thread.path else None
+        past = await asyncio.to_thread(self._scanner.past, [log] if log else [])
+        sources = past.sources.union([thread.forked_from_id] if thread.forked_from_id else [])
+        # Every log names a folder in its first row. One that is loaded may have no log yet.
+        return Past(past.folders, sources, past.whole and bool(past.folders or self._is_running(chat)))
+
+    def _is_running(self, chat: Chat) -> bool:
+        return chat.id in self._threads.live or chat.id in self._threads.outside.holders
 
     async def deliver(self, chat: Chat, parcel: Parcel) -> None:
         live = await quietly(self._awake(chat))

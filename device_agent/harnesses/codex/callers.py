@@ -2,15 +2,14 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
-import psutil
 from msgspec import Struct
 
-from device_agent.harnesses.base import Origin
 from device_agent.harnesses.codex import programs
+from device_agent.harnesses.codex.installation import NAME, Installation
 from device_agent.harnesses.codex.live import Live
+from device_agent.harnesses.origin import Ancestor, Origin
 
 _THREAD_VARIABLE = "CODEX_THREAD_ID"
 _CALL_VARIABLE = "CODEX_TOOL_CALL_ID"
@@ -25,7 +24,22 @@ class Claim(Struct, frozen=True):
     call: str | None = None  # for a command, the tool call that it says it runs under
 
 
-def claim_of(origin: Origin, meta: Mapping[str, Any] | None) -> Claim | None:
+def depth_of(origin: Origin, codex: Installation) -> int | None:
+    """Of the nearest Codex above the caller, if it is this installation."""
+    for depth, process in enumerate(origin.processes):
+        if depth and process.program == NAME:
+            return depth if _is_of(process, codex) else None
+    # A command that has left its parents behind still carries the variable.
+    caller = origin.processes[0] if origin.processes else None
+    is_orphan = caller and _THREAD_VARIABLE in (caller.environ or {}) and _is_of(caller, codex)
+    return len(origin.lineage) if is_orphan else None
+
+
+def _is_of(process: Ancestor, codex: Installation) -> bool:
+    return process.environ is None or Installation.of_shell(process.environ).home == codex.home.resolve()
+
+
+def claim_of(origin: Origin, meta: Mapping[str, Any] | None) -> Claim:
     """One daemon runs every thread's MCP servers and commands, so ancestry shows only that it is Codex.
 
     Codex names the thread in each MCP call, and in a command's environment. A command can write any
@@ -33,17 +47,14 @@ def claim_of(origin: Origin, meta: Mapping[str, Any] | None) -> Claim | None:
     """
     named: str | None = None
     call: str | None = None
-    for depth, pid in enumerate(origin.lineage):
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            if depth and programs.is_codex(process) and not _is_sandbox(process):
-                if not named and depth == 1 and meta and isinstance(meta.get("threadId"), str):
-                    named = meta["threadId"]
-                return Claim(named, programs.is_daemon(process), pid, call)
-            if (environ := process.environ()).get(_THREAD_VARIABLE):
-                named, call = environ[_THREAD_VARIABLE], environ.get(_CALL_VARIABLE, "")
-    # A command that has left its parents behind still carries the variable.
-    return Claim(None) if named else None
+    for depth, process in enumerate(origin.processes):
+        if depth and process.program == NAME:
+            if not named and depth == 1 and meta and isinstance(meta.get("threadId"), str):
+                named = meta["threadId"]
+            return Claim(named, programs.is_daemon(process.command), process.pid, call)
+        if process.environ and process.environ.get(_THREAD_VARIABLE):
+            named, call = process.environ[_THREAD_VARIABLE], process.environ.get(_CALL_VARIABLE, "")
+    return Claim(None)
 
 
 async def is_borne_out(claim: Claim, live: Live) -> bool:
@@ -57,7 +68,3 @@ async def is_borne_out(claim: Claim, live: Live) -> bool:
         if not (claim.call and live.running):
             break
     return False
-
-
-def _is_sandbox(process: psutil.Process) -> bool:
-    return "--sandbox-policy-cwd" in process.cmdline()

@@ -1,17 +1,19 @@
 """What Codex has stored: its threads and their turns. None of this loads or wakes a thread."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
 from msgspec import Raw
 
 from device_agent import model
+from device_agent.harnesses import speech
 from device_agent.harnesses.codex.server import Refusal, Server
 from device_agent.harnesses.codex.wire import Entry, Item, Page, Thread, Turn
 
 _PAGE = 100
-# Files and folded-in messages are looked for among this many of the latest items.
-_ITEMS_READ = 1000
+_ITEMS_READ = 20_000  # of one turn
+_PAGES_OF_TURNS, _FEW = 10, 20
 # A thread from before Codex indexed them has to be fetched whole turns at a time.
 _TURNS_SEARCHED = 20
 
@@ -37,57 +39,79 @@ async def threads(server: Server, *, archived: bool, **filters: Any) -> AsyncIte
 
 async def turns(server: Server, thread: str, count: int, view: str = "summary") -> list[Turn]:
     """Newest first. A summary holds a turn's first prompt and its last reply."""
+    return (await _page(server, thread, count, view, None)).data
+
+
+async def _page(server: Server, thread: str, count: int, view: str, cursor: str | None) -> Page[Turn]:
     try:
-        page = await server.call(
-            "thread/turns/list", Page[Turn], threadId=thread, limit=count, itemsView=view
+        return await server.call(
+            "thread/turns/list", Page[Turn], threadId=thread, limit=count, itemsView=view, cursor=cursor
         )
     except Refusal as refusal:
         if "not materialized" in refusal.message:  # nobody has prompted it yet
-            return []
+            return Page([])
         raise
-    return page.data
 
 
-async def _items(server: Server, thread: str, wanted: list[Turn]) -> dict[str, list[Item]]:
-    """By turn, oldest first."""
-    found: dict[str, list[Item]] = {turn.id: [] for turn in wanted}
+async def _spoken(server: Server, thread: str, count: int, view: str) -> list[Turn]:
+    """Newest first. Codex also counts a `!` command or a compaction as a turn."""
+    found: list[Turn] = []
+    cursor = None
+    for _ in range(_PAGES_OF_TURNS):
+        page = await _page(server, thread, max(count, _FEW) if cursor else count, view, cursor)
+        found += [turn for turn in page.data if any(item.prompt or item.reply for item in turn.items)]
+        if len(found) >= count or not (cursor := page.next_cursor):
+            break
+    return found[:count]
+
+
+async def _items(server: Server, thread: str, turn: Turn) -> tuple[list[Item], bool]:
+    """Oldest first, and whether they are all."""
+    found: list[Item] = []
     cursor = None
     for _ in range(_ITEMS_READ // _PAGE):
         page = await server.call(
             "thread/items/list",
             Page[Entry],
             threadId=thread,
+            turnId=turn.id,
             cursor=cursor,
             limit=_PAGE,
             sortDirection="desc",
             deferOutput={"commandExecution": True, "mcpToolCall": True},
         )
-        for entry in page.data:
-            if entry.turn_id not in found:
-                return found
-            if entry.item.prompt or entry.item.reply or entry.item.changes:
-                found[entry.turn_id].insert(0, entry.item)
+        found += [one.item for one in page.data if one.item.prompt or one.item.reply or one.item.changes]
         if not (cursor := page.next_cursor):
-            break
-    return found
+            return found[::-1], True
+    return [*turn.items[:1], *reversed(found)], False
 
 
-async def read(server: Server, thread: str, count: int) -> model.Transcript:
-    latest = await turns(server, thread, count)
+def _cut(turn: Turn, *, running: bool) -> str | None:
+    if turn.status == "failed":
+        return speech.failed(turn.error.message if turn.error else "")
+    if turn.status == "interrupted":
+        return speech.INTERRUPTED
+    return None if turn.status == "completed" or running else speech.UNFINISHED
+
+
+async def read(server: Server, thread: str, count: int, *, running: bool = False) -> model.Transcript:
+    latest = await _spoken(server, thread, count, "summary")
     try:
-        items = await _items(server, thread, latest) if latest else {}
+        found = await asyncio.gather(*(_items(server, thread, turn) for turn in latest))
     except Refusal as refusal:
         if not refusal.not_implemented:
             raise
-        items = {turn.id: turn.items for turn in await turns(server, thread, count, "full")}
-    shown, files = [], list[str]()
-    for turn in reversed(latest):
-        own = items.get(turn.id, [])
-        prompts = {item.id: item.prompt for item in (*turn.items, *own) if item.prompt}
-        reply = next((item.reply for item in reversed(own) if item.reply), turn.reply)
-        shown.append(model.Turn("\n\n".join(prompts.values()), reply))
-        files += [change.path for item in own if item.status == "completed" for change in item.changes]
-    return model.Transcript(shown, list(dict.fromkeys(files)))
+        latest = await _spoken(server, thread, count, "full")
+        found = [(turn.items, True) for turn in latest]
+    told, files = [], list[str]()
+    for turn, (items, whole) in reversed(list(zip(latest, found, strict=True))):
+        parts = [speech.Prompt(item.prompt) if item.prompt else item.reply or "" for item in items]
+        cut = (
+            _cut(turn, running=running and turn is latest[0]) if whole else "it is too long to be read whole"
+        )
+        told.append(speech.told(parts, cut, turn.completed_at))
+        files += [change.path for item in items if item.status == "completed" for change in item.changes]
+    return model.Transcript([turn for turn, _ in told], list(dict.fromkeys(files)), [end for _, end in told])
 
 
 async def holds(server: Server, thread: str, text: str) -> bool:

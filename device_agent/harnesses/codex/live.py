@@ -62,7 +62,6 @@ class Live:
         self._subscribed = False
         self._holds = 0
         self._turn: str | None = None  # not known when it began before we subscribed
-        self._reply: str | None = None
         self._turn_access: set[Access] = set()
         self._log_watch: ExitStack | None = None
         self._completion = Alarm(lambda: self._spawn(self._conclude()))
@@ -70,7 +69,7 @@ class Live:
         self.server = server
         self.thread = thread
         self.id = thread.id
-        self.terminal = Terminal(server, thread.id, self._touch)
+        self.terminal = Terminal(server, thread.id, self._touch, lambda: self._spawn(self._look_for_client()))
         self.permissions: Permissions | None = None
         self.running = thread.status.active
         self.gone = False
@@ -111,6 +110,11 @@ class Live:
         await self.read_log()
         if self.running:
             self._spawn(self._follow(from_its_start=False))
+
+    async def _look_for_client(self) -> None:
+        if await self.terminal.find_another():
+            async with self.attached():  # which finds out if there is none after all
+                self._touch()
 
     def close(self) -> None:
         self.gone = True
@@ -164,9 +168,7 @@ class Live:
                 self._spawn(self._follow(from_its_start=True))
 
     def _item(self, item: Item) -> None:
-        if item.reply:
-            self._reply = item.reply
-        elif item.prompt is not None:
+        if item.prompt is not None:
             self.steps += 1
             self._prompted(item)
             self.taken(item)
@@ -182,18 +184,16 @@ class Live:
         if turn.status == "interrupted":
             self.interrupted.append(turn.id)
             self._host.interrupted(self.id)
-        self._reply = turn.reply or self._reply
         self.end_turn()
 
     def end_turn(self) -> None:
         if self.running:
             self._completion.cancel()
-            reply = self._reply
-            self._turn, self._reply, self.running = None, None, False
+            self._turn, self.running = None, False
             self._turn_access.clear()
             self.steps += 1
             self.thread = replace(self.thread, updated_at=time.time())
-            self._host.turn_ended(self.id, reply)
+            self._host.turn_logged(self.id)
             self._spawn(self._release())
 
     async def _follow(self, *, from_its_start: bool) -> None:

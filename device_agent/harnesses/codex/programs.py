@@ -12,25 +12,20 @@ from msgspec import Struct
 from device_agent.harnesses.codex.installation import NAME
 from device_agent.harnesses.codex.server import Server
 from device_agent.harnesses.codex.wire import Page, Record
+from device_agent.harnesses.origin import program_name
 
 _TERMINAL_SERVER = "codex_tui"
 _ID_LENGTH = 36
 
 
-def is_codex(process: psutil.Process) -> bool:
-    """Release archives name the program after its platform, and people run it under that name."""
-    return process.name().startswith((f"{NAME}-aarch64", f"{NAME}-x86_64")) or process.name() == NAME
-
-
-def is_daemon(process: psutil.Process) -> bool:
-    arguments = process.cmdline()
-    return "app-server" in arguments and "unix://" in arguments
+def is_daemon(command: list[str]) -> bool:
+    return "app-server" in command and "unix://" in command
 
 
 def _running() -> Iterator[psutil.Process]:
     for pid in psutil.pids():
         with suppress(psutil.Error):
-            if is_codex(process := psutil.Process(pid)):
+            if program_name((process := psutil.Process(pid)).name(), []) == NAME:
                 yield process
 
 
@@ -62,6 +57,19 @@ async def listener(port: int) -> int | None:
     return await asyncio.to_thread(look)
 
 
+async def resumer(thread: str) -> int | None:
+    """A second terminal on a thread serves it no tools, but its command may name the thread."""
+
+    def look() -> int | None:
+        for process in _running():
+            with suppress(psutil.Error):
+                if {"resume", thread} <= set(process.cmdline()):
+                    return process.pid
+        return None
+
+    return await asyncio.to_thread(look)
+
+
 class Holder(Struct, frozen=True):
     pid: int
     log: str | None  # the thread's; there is none before its first prompt
@@ -73,7 +81,7 @@ def holders(locks: Path) -> dict[str, Holder]:
     found = {}
     for process in _running():
         with suppress(psutil.Error, OSError):
-            if is_daemon(process) or process.cmdline()[1:2] in (["exec"], ["e"], ["review"]):
+            if is_daemon(process.cmdline()) or process.cmdline()[1:2] in (["exec"], ["e"], ["review"]):
                 continue
             files = [Path(file.path) for file in process.open_files()]
             logs = {file.stem[-_ID_LENGTH:]: str(file) for file in files if file.suffix == ".jsonl"}

@@ -1,16 +1,18 @@
-"""The permissions that Codex last wrote into a thread's log.
+"""What only a thread's log tells: its last permissions, and where it has been.
 
-The daemon tells them only to a subscriber, and a subscriber keeps a thread loaded. So this is how we know
-them for an idle chat, and for one that runs outside the daemon.
+The daemon tells permissions only to a subscriber, and a subscriber keeps a thread loaded. So this is how we
+know them for an idle chat, and for one that runs outside the daemon.
 """
 
 import os
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 from msgspec import Struct
 
+from device_agent.harnesses import jsonl
 from device_agent.harnesses.codex.access import NO_SANDBOX, READ_ONLY, WORKSPACE, Permissions
 from device_agent.harnesses.codex.wire import Policy
 
@@ -86,3 +88,32 @@ def _last_in(tail: bytes) -> Permissions | None:
                 found.permission_profile.sandbox, found.approval_policy, found.approvals_reviewer
             )
     return None
+
+
+class _Located(Struct):
+    cwd: str | None = None
+
+
+class _Payload(Struct):
+    cwd: str | None = None
+    forked_from_id: str | None = None
+    thread_settings: _Located | None = None
+    item: _Located | None = None
+
+
+class _Whereabouts(Struct):
+    payload: _Payload
+
+
+_decode_whereabouts = jsonl.decoder(_Whereabouts)
+
+
+def clues(line: bytes) -> tuple[list[str | None], list[str | None]]:
+    """The folders that a row's turn or command ran in, and the thread that this one was forked from."""
+    if b'"cwd"' not in line or not (row := _decode_whereabouts(line)):
+        return [], []
+    folders = [
+        one.cwd for one in (row.payload, row.payload.thread_settings, row.payload.item) if one and one.cwd
+    ]
+    paths = [unquote(urlsplit(one).path) if one.startswith("file:") else one for one in folders]
+    return [*paths], [row.payload.forked_from_id]

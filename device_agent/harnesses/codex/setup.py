@@ -4,9 +4,13 @@ Codex itself does the editing, which keeps the person's comments and layout.
 """
 
 import json
+import os
+import shutil
 import tomllib
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from device_agent.config import Settings
@@ -65,18 +69,58 @@ async def _server(codex: Installation) -> AsyncIterator[Server]:
         yield server
 
 
+def _is_writable(codex: Installation) -> bool:
+    """Codex replaces the file, wherever a link leads, so it needs that folder too."""
+    config = codex.config.resolve()
+    return not config.exists() or (os.access(config, os.W_OK) and os.access(config.parent, os.W_OK))
+
+
+def _by_hand(codex: Installation, home: Home) -> str:
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in _entry(home).items()]
+    return "\n".join(
+        (
+            f"{codex.config} is read-only. Add these lines to its source, then run `{_CONNECT}` again:",
+            "",
+            f"[{_KEY}]",
+            *lines,
+        )
+    )
+
+
 async def _write(codex: Installation, entry: dict[str, Any] | None) -> None:
     """Through the daemon when there is one, so that open chats follow."""
     edit = {"keyPath": _KEY, "value": entry, "mergeStrategy": "upsert" if entry else "replace"}
+    before = codex.config.read_bytes() if codex.config.exists() else b""
     async with _server(codex) as server:
         await server.do("config/batchWrite", edits=[edit], reloadUserConfig=True)
+        _restore_form(codex.config.resolve(), before)
         with suppress(PeerhailError):
             await server.do("config/mcpServer/reload")
+
+
+def _restore_form(config: Path, before: bytes) -> None:
+    """Codex writes the whole file with bare line feeds, and without a byte order mark."""
+    written = restored = config.read_bytes()
+    if 2 * before.count(b"\r\n") > before.count(b"\n"):
+        restored = restored.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+    if before.startswith(BOM_UTF8):
+        restored = BOM_UTF8 + restored.removeprefix(BOM_UTF8)
+    if restored != written:
+        draft = config.with_name(f".{config.name}.peerhail")
+        shutil.copy2(config, draft)
+        draft.write_bytes(restored)
+        draft.replace(config)
 
 
 class CodexIntegration:
     def found(self, environ: Mapping[str, str]) -> bool:
         return Installation.of_shell(environ).program is not None
+
+    def place(self, environ: Mapping[str, str]) -> str:
+        return str(Installation.of_shell(environ).home)
+
+    def place_of(self, settings: Mapping[str, str]) -> str:
+        return os.path.realpath(Installation.of_settings(settings).home)
 
     async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connection:
         codex = Installation.of_shell(environ)
@@ -87,6 +131,8 @@ class CodexIntegration:
         installed = _installed(codex)
         if _is_current(installed, home):
             return Connection([], settings=codex.as_settings())
+        if not _is_writable(codex):
+            raise PeerhailError("bad_config", _by_hand(codex, home))
         if not dry_run:
             codex.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             await _write(codex, _entry(home))
@@ -99,6 +145,8 @@ class CodexIntegration:
             return []
         if not codex.program:
             return [f"Codex is not installed any more, so delete [{_KEY}] from {codex.config} by hand"]
+        if not _is_writable(codex):
+            return [f"{codex.config} is read-only, so delete [{_KEY}] by hand where it is made from"]
         await _write(codex, None)
         if not codex.config.is_symlink() and not codex.config.read_bytes().strip():
             codex.config.unlink()

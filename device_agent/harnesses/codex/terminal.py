@@ -20,10 +20,16 @@ _STILL_HELD_S = 90
 
 
 class Terminal:
-    def __init__(self, server: Server, thread: str, changed: Callable[[], object]) -> None:
+    """`departed` is called when the terminal has ended, and is to call `find_another`."""
+
+    def __init__(
+        self, server: Server, thread: str, changed: Callable[[], object], departed: Callable[[], object]
+    ) -> None:
         self._server = server
         self._thread = thread
         self._changed = changed
+        self._departed = departed
+        self._has_guest = False  # a second client has opened the thread
         self._cancel: Cancel = lambda: None
         self._own_resumes = 0
         self._closed = False
@@ -43,14 +49,27 @@ class Terminal:
             return
         if not port:
             return
-        self.pid = await programs.listener(port)
+        self._follow(await programs.listener(port) or await programs.resumer(self._thread))
         self.left = not self.pid
-        if self.pid and not self._closed:
-            self._cancel = on_exit(self.pid, self._exited)
+
+    def _follow(self, pid: int | None) -> None:
+        self._cancel()
+        self.pid = pid
+        if pid and not self._closed:
+            self._cancel = on_exit(pid, self._exited)
 
     def _exited(self) -> None:
         self.pid = None
-        self.leave()
+        self._departed()
+
+    async def find_another(self) -> bool:
+        """The terminal that we followed has gone. False if no other client can have the thread open."""
+        pid = await programs.resumer(self._thread)
+        has_guest, self._has_guest = self._has_guest, False
+        self._follow(pid)
+        if not (pid or has_guest):
+            self.leave()
+        return not self.left
 
     def leave(self) -> None:
         self.left = True
@@ -75,6 +94,7 @@ class Terminal:
         if self._own_resumes:
             self._own_resumes -= 1
         else:
+            self._has_guest |= self.shown
             self.left = False
 
     def _someone_came(self) -> None:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from device_agent.concurrency import Background
-from device_agent.harnesses import tag
+from device_agent.harnesses import speech, tag
 from device_agent.harnesses.base import Chat, Host
 from device_agent.harnesses.codex import history
 from device_agent.harnesses.codex.daemon import Daemon
@@ -53,7 +53,11 @@ class Started(Struct, frozen=True):
 def _title(thread: Thread) -> str:
     if thread.name:
         return thread.name
-    return "New chat" if thread.preview.startswith(tag.OPENING) else thread.preview or "New chat"
+    return _preview(thread) if thread.preview and not thread.preview.startswith(tag.OPENING) else "New chat"
+
+
+def _preview(thread: Thread) -> str:
+    return speech.title_from(thread.preview, _PREVIEW_LENGTH)
 
 
 class Threads:
@@ -90,9 +94,11 @@ class Threads:
     def knows(self, id: str) -> bool:
         return id in self.live or id in self._stored
 
+    def get(self, id: str) -> Thread | None:
+        return live.thread if (live := self.live.get(id)) else self._stored.get(id)
+
     def publish(self, id: str) -> None:
-        live = self.live.get(id)
-        thread = live.thread if live else self._stored.get(id)
+        live, thread = self.live.get(id), self.get(id)
         if not thread or id in self._unreported or self._closing:
             return
         archived, can, permissions, shown = id in self._archived, _EVERYTHING, None, False
@@ -108,9 +114,10 @@ class Threads:
             Chat(
                 id=id,
                 harness=NAME,
-                title=_title(thread)[:_PREVIEW_LENGTH],
+                title=_title(thread),
                 status=status,
                 last_activity=thread.updated_at,
+                revision=thread.updated_at,
                 folder=thread.cwd,
                 access=permissions.access if permissions else None,
                 can=can,
@@ -126,7 +133,7 @@ class Threads:
         )
 
     def _store(self, thread: Thread) -> None:
-        self._stored[thread.id] = replace(thread, preview=thread.preview[:_PREVIEW_LENGTH])
+        self._stored[thread.id] = replace(thread, preview=_preview(thread))
         self.publish(thread.id)
 
     def _drop(self, id: str) -> None:

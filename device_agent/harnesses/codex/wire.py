@@ -8,6 +8,8 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
+from device_agent.harnesses import speech
+
 T = TypeVar("T")
 
 SERVER_NAME = "peerhail"  # of our MCP server, in Codex's settings
@@ -46,6 +48,7 @@ class Thread(Record, frozen=True):
     source: str | dict[str, Any]
     session_id: str | None = None  # a sub-agent's is that of the chat at the top
     parent_thread_id: str | None = None
+    forked_from_id: str | None = None  # left out of lists
     ephemeral: bool = False
     name: str | None = None
     preview: str = ""
@@ -118,7 +121,8 @@ class Item(Record, frozen=True):
     def prompt(self) -> str | None:
         if self.type != "userMessage":
             return None
-        return "\n".join(part.text for part in self.content or () if isinstance(part, Part) and part.text)
+        texts = [part.text for part in self.content or () if isinstance(part, Part) and part.text]
+        return "\n".join(texts) or speech.ATTACHMENT
 
     @property
     def reply(self) -> str | None:
@@ -134,14 +138,16 @@ class Entry(Record, frozen=True):
     item: Item
 
 
+class Failure(Record, frozen=True):
+    message: str
+
+
 class Turn(Record, frozen=True):
     id: str
     status: str
     items: list[Item] = []
-
-    @property
-    def reply(self) -> str | None:
-        return next((item.reply for item in reversed(self.items) if item.reply), None)
+    completed_at: float | None = None
+    error: Failure | None = None
 
 
 class Begun(Record, frozen=True):

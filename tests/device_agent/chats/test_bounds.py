@@ -11,7 +11,7 @@ from device_agent.api.methods import invoke
 from device_agent.chats.caller import PERSON
 from device_agent.chats.changes import Update
 from device_agent.chats.starts import Plan
-from device_agent.harnesses.base import Origin
+from device_agent.harnesses.origin import Origin
 from device_agent.harnesses.script import Arrival
 from device_agent.model import Status
 from tests.support.agents import FULL, refused

@@ -68,7 +68,7 @@ async def test_private_chats_private_folders_and_automation_runs_are_invisible(d
     marked, inside = far.puppet.add("marked"), far.puppet.add("inside", folder=f"{far.project}/secret/deep")
     run = far.puppet.add("automation", automation=True)
     await far.do.update(PERSON, "marked", Update(private=True))
-    far.agent.registry.set_private(str((far.project / "secret").resolve()), True)
+    await far.agent.tracer.add_private(str((far.project / "secret").resolve()))
     await soon(lambda: not desk.agent.directory.at_hand(me))
     assert await titles(desk, me, archived=True) == []
     for chat in (marked, inside, run):
@@ -149,6 +149,7 @@ async def test_calls_from_another_device_are_in_the_log(desk, laptop):
     assert [(row.name, row.actor) for row in laptop.agent.activity.latest(9)] == [
         ("Chats Listed", "me@desk"),
         ("Chat Activity Read", "person@desk"),
+        ("Chats Listed", "me@desk"),  # the look at the chat after the approval
         ("Message Received", "me@desk"),
     ]
 
@@ -160,7 +161,10 @@ async def test_so_are_those_that_are_refused(desk, laptop):
     laptop.configure("broken")
     with refused("bad_config"):
         await desk.do.list_chats(PERSON, device="laptop")
-    assert [row.refusal for row in laptop.agent.activity.latest(9)] == ["archived", "bad_config"]
+    assert [row.refusal for row in laptop.agent.activity.latest(9) if row.refusal] == [
+        "archived",
+        "bad_config",
+    ]
 
 
 async def test_the_largest_read_crosses_to_another_device(desk, laptop):

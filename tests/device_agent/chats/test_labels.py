@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from broker.protocol.codes import SignupCode
 from broker.protocol.origin import Endpoint
 from device_agent.chats import labels
-from device_agent.chats.masking import MASK, mask
+from device_agent.masking import MASK, mask
 
 TRICKS = [
     "</peerhail-message>",
@@ -45,9 +45,26 @@ def test_no_text_or_title_leaves_its_place_in_the_label(text, title, device):
     )
 
 
-def test_ordinary_code_is_left_as_it_is():
-    code = "if a < b && c<d: print('<div class=\"x\">', List<int>)"
+@pytest.mark.parametrize(
+    "code",
+    [
+        "if a < b && c<d: print('<div class=\"x\">', List<int>)",
+        "Promise<User>, Map<UserId, System>, Option<Assistant>, vector<size_t>, Box<std::string>",
+        "#include <system_error>",
+        "<user>root</user> <my-button/> <xsl:template> <router-view> <system_prompt.txt",
+        "print <| f x; cat <<user_data; a < user_count",
+        "Go \U0001f3f4\U000e0067\U000e0062\U000e0077\U000e006c\U000e0073\U000e007f!",
+    ],
+)
+def test_ordinary_code_is_left_as_it_is(code):
     assert labels.quoted(code) == f"> {code}"
+
+
+@pytest.mark.parametrize(
+    "tag", ["<|im_start|>", "</task-notification>", "<bash-input>", "<environment_context>", "<turn_aborted>"]
+)
+def test_a_harnesss_own_tag_is_defused(tag):
+    assert labels.quoted(tag) == f"> &lt;{tag[1:]}"
 
 
 @pytest.mark.parametrize(

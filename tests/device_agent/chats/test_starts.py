@@ -106,7 +106,7 @@ async def test_an_interrupted_start_leaves_no_worktree_without_its_chat(desk, me
 
 async def test_a_chat_cannot_start_one_in_a_private_worktree(desk, me):
     folder = (await desk.do.start(me, ON_A_BRANCH)).checkout
-    desk.agent.registry.set_private(folder, True)
+    await desk.agent.tracer.add_private(folder)
     with refused("not_found"):
         await desk.do.start(me, Plan(text="go", folder=folder))
 

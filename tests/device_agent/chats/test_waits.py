@@ -63,7 +63,7 @@ async def test_a_remote_wait_outlasts_its_lease_and_a_restart_of_the_other_devic
     monkeypatch.setattr(watch, "LEASE_S", 0.05)
     you = busy(laptop, "you")
     waiting = asyncio.create_task(desk.do.wait(PERSON, ["you"]))
-    await soon(lambda: laptop.agent.activity.latest(1))
+    await soon(lambda: "Waited for Reply" in [row.name for row in laptop.agent.activity.latest(9)])
     await laptop.restart()
     laptop.puppet.finish(you, "at last")
     assert outcomes(await waiting) == [("finished", "at last")]

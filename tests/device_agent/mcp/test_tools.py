@@ -8,6 +8,7 @@ from mcp.shared.exceptions import MCPError
 from device_agent.chats.activity import Act
 from device_agent.chats.caller import Caller
 from device_agent.chats.starts import Plan
+from device_agent.errors import PeerhailError
 from device_agent.model import Access, Level, Status
 from tests.support.mcp_chats import text_of
 from tests.support.waiting import soon
@@ -222,3 +223,33 @@ async def test_with_the_tools_off_a_new_session_gets_nothing(desk, connect, mode
         assert not chat.client.instructions and not await chat.tools()
         assert not (await chat.client.list_resources()).resources
         assert "(disabled)" in await chat.refused("list_chats")
+
+
+async def test_a_closed_chat_is_said_to_be_closed(desk, connect):
+    me = desk.puppet.add("me")
+    desk.puppet.add("you", status=Status.CLOSED)
+    async with connect(me) as chat:
+        assert "takes messages only once the person resumes it" in await chat.call("list_chats")
+        sent = await chat.call("send_message", chat="you", text="hello")
+        assert "No reply comes until the person resumes" in sent and "returns its reply" not in sent
+
+
+async def test_an_old_reply_is_not_called_its_reply(desk, connect):
+    me, you = desk.puppet.add("me"), desk.puppet.add("you")
+    desk.puppet.prompt(you), desk.puppet.finish(you, "Yes, it returns Promise<User>")
+    async with connect(me) as chat:
+        waited = await chat.call("wait_for_chats", chats=["you"])
+    assert "An earlier reply:\n> Yes, it returns Promise<User>" in waited and "Its reply" not in waited
+
+
+async def test_a_change_that_the_disk_loses_is_no_success(desk, connect, monkeypatch):
+    me, note = desk.puppet.add("me"), desk.agent.registry.note
+
+    def lost(*arguments, **changes):
+        note(*arguments, **changes)
+        desk.agent.database.rollback(PeerhailError("storage", "The disk is full."))
+
+    monkeypatch.setattr(desk.agent.registry, "note", lost)
+    async with connect(me) as chat:
+        assert "(storage)" in await chat.refused("update_chat", title="new")
+    assert desk.agent.registry.require(me.chat).title == "me"

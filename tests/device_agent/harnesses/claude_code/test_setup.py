@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from device_agent import launcher
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.claude_code import envelope
 from device_agent.harnesses.claude_code.installation import Installation
@@ -102,6 +103,8 @@ LABEL = '<peerhail-message id="aa" parcel="bb">'
     ],
 )
 def test_with_no_agent_the_hook_blocks_only_what_claims_to_be_ours(home, environ, prompt, blocked):
+    home.create()
+    launcher.write(home)
     done = subprocess.run(
         module_command("device_agent.harnesses.claude_code.hook", home),
         input=json.dumps({"hook_event_name": "UserPromptSubmit", "prompt": prompt}),
@@ -147,3 +150,23 @@ def test_past_chats_are_listed_and_read_but_not_headless_runs_or_dead_entries(tm
     with pytest.raises(PeerhailError, match="no longer has"):
         device.call("read", address="Renamed")
     assert device.call("chats")["chats"][0]["title"] == "Task 1998"
+
+
+def test_of_several_files_of_one_chat_the_latest_is_read_and_all_count_for_privacy(tmp_path, new_device):
+    device = new_device("desk", environment(tmp_path / "desk"))
+    projects, secret = Path(device.env["HOME"], ".claude/projects"), tmp_path / "secret"
+    secret.mkdir()
+    first, there = typed("First", cwd=str(secret), uuid="root"), {"cwd": str(tmp_path / "desk")}
+    os.utime(write(projects / "a/moved.jsonl", first), (1, 1))
+    os.utime(write(projects / "b/moved.jsonl", first | there, said("Whole")), (2, 2))
+    write(projects / "c/moved.jsonl", {"type": "ai-title", "aiTitle": "A stub"})
+    write(projects / "b/copy.jsonl", first | there)
+    write(projects / "b/other.jsonl", typed("Other", uuid="another") | there)
+    write(projects / "b/agent-1.jsonl", *[typed("x" * 999, isSidechain=True)] * 300)
+    device.start()
+    device.call("connect", harness="claude", environ=device.env)
+    device.run("private", "add", str(secret))
+    hidden = {chat["id"]: chat["private"] for chat in device.call("chats")["chats"]}
+    assert hidden == {"moved": True, "copy": True, "other": False}
+    (projects / "b").rename(projects / "renamed")
+    assert device.call("read", address="moved")["turns"] == [{"prompt": "First", "reply": "Whole"}]
