@@ -42,10 +42,10 @@ def hook(name, **details):
 def take(text):
     announce("busy")
     prompt_ms = hook("UserPromptSubmit", prompt=text, prompt_id=str(uuid.uuid4()))
+    asked = {"type": "user", "message": {"content": text}, "origin": {"kind": "peer"}}
+    answered = {"type": "assistant", "message": {"content": "Noted.", "stop_reason": "end_turn"}}
     with TRANSCRIPT.open("a") as file:
-        print(
-            json.dumps({"type": "user", "message": {"content": text}, "origin": {"kind": "peer"}}), file=file
-        )
+        print(json.dumps(asked), json.dumps(answered), sep="\n", file=file)
     stop_ms = hook("Stop", last_assistant_message="Noted.")
     announce("idle")
     print(json.dumps({"text": text, "prompt": prompt_ms, "stop": stop_ms}), flush=True)

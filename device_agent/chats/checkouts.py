@@ -1,6 +1,7 @@
 """What is known of the chats' folders and their changed files, kept fresh off the event loop."""
 
 import asyncio
+import math
 import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -42,16 +43,20 @@ class Checkouts:
 
     def place(self, folder: str) -> Place:
         """As last seen. An old answer is renewed, for next time."""
-        self._renew_places([folder])
         known = self._places.get(folder)
+        if not known or time.monotonic() - known[0] > _FRESH_S:
+            self._renew_places([folder])
         return known[1] if known else Place(Path(folder), certain=False)
 
-    async def locate(self, folder: str) -> Place:
-        """As it is now."""
+    async def locate(self, folder: str, since: float = math.inf) -> Place:
+        """As it is now, or was at some time after `since`."""
+        if (known := self._places.get(folder)) and known[0] > since:
+            return known[1]
         async with self._place_slots:
+            asked_at = time.monotonic()
             place = await asyncio.to_thread(locate, folder)
         before = self._places.get(folder)
-        self._places[folder] = time.monotonic(), place
+        self._places[folder] = asked_at, place
         if not before or before[1] != place:
             self.moved.fire(folder)
         return place

@@ -72,7 +72,7 @@ class LocalChats:
             project=place.project if place else None,
             status=live.status,
             branch=place.branch if place else None,
-            checkout=legible(str(place.checkout or place.folder)) if place else None,
+            checkout=place.shown if place else None,
             uncommitted_files=self._public_files(chat, changes.files, place.checkout if place else None),
             uncommitted_count=changes.count,
             access=live.access.level if live.access else None,
@@ -117,9 +117,10 @@ class LocalChats:
         await self._tracer.catch_up()
         if wanted.project:
             await self._checkouts.refresh_places(self._registry.folders())
-        page, _ = self._page(viewer, wanted, without)
+        page, more = self._page(viewer, wanted, without)
         await self._checkouts.refresh({chat.live.folder for chat in page if chat.live.folder})
-        page, more = self._page(viewer, wanted, without)  # one may have become private meanwhile
+        if self._registry.privacy.in_use:  # one may have become private meanwhile
+            page, more = self._page(viewer, wanted, without)
         return Listing([self.view(chat) for chat in page], more)
 
     def _page(self, viewer: Viewer, wanted: ListChats, without: str | None) -> tuple[list[LocalChat], int]:

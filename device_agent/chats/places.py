@@ -5,7 +5,7 @@ Git's answers are kept for as long as the files that they rest on stay the same.
 
 import os
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -20,7 +20,7 @@ _ANSWERS_KEPT = 2048
 _Version = tuple[int, int, int] | None
 
 
-class Place(Struct, frozen=True):
+class Place(Struct, frozen=True, dict=True):
     folder: Path
     checkout: Path | None = None
     repository: Path | None = None  # the project's own folder, which all its worktrees share
@@ -31,7 +31,11 @@ class Place(Struct, frozen=True):
     identities: tuple[int, ...] = ()  # of those, and of every folder above them
     certain: bool = True  # False when the folder is gone, or git could not say whose it is
 
-    @property
+    @cached_property
+    def shown(self) -> str:
+        return legible(str(self.checkout or self.folder))
+
+    @cached_property
     def project(self) -> str:
         folder = self.repository or self.folder
         return legible(folder.name.removesuffix(".git") or folder.name)

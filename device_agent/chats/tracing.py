@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 
 from device_agent.chats.checkouts import Checkouts
@@ -33,14 +34,14 @@ class Tracer:
         self._privacy = registry.privacy
         self._checkouts = checkouts
         self._background = background
-        self._due: dict[str, None] = {}
+        self._due: dict[str, float] = {}  # and since when
         self._working = 0
         self._rested = Signal()
         self._privacy.wanted.listen(self._want)
 
     def _want(self, id: str) -> None:
         self._due.pop(id, None)
-        self._due[id] = None
+        self._due[id] = time.monotonic()
         if self._working < _WORKERS:
             self._working += 1
             self._background.spawn(self._work())
@@ -49,17 +50,17 @@ class Tracer:
         """The latest first, so that a chat that has just opened does not wait for years of history."""
         try:
             while self._due:
-                id, _ = self._due.popitem()
+                id, since = self._due.popitem()
                 try:
-                    await self._trace(id)
+                    await self._trace(id, since)
                 except PeerhailError:  # the disk is full, and the chat stays hidden meanwhile
                     await asyncio.sleep(_RETRY_S)
-                    self._due.setdefault(id)
+                    self._due.setdefault(id, since)
         finally:
             self._working -= 1
             self._rested.fire()
 
-    async def _trace(self, id: str) -> None:
+    async def _trace(self, id: str, since: float) -> None:
         chat, past = self._registry.get(id), Past()
         live = chat.live if chat else None
         if chat:
@@ -71,7 +72,7 @@ class Tracer:
         trail = self._privacy.trail(id)
         folders = {*trail.unplaced, *past.folders.difference(trail.folders)}
         folders.update([live.folder] if live and live.folder else [])
-        places = {folder: await self._checkouts.locate(folder) for folder in folders}
+        places = {folder: await self._checkouts.locate(folder, since) for folder in folders}
         for folder in self._privacy.folders():
             identities = await asyncio.to_thread(_identities, folder)
             if folder in self._privacy.folders():
@@ -101,4 +102,4 @@ class Tracer:
     async def trace_now(self, id: str) -> None:
         """Between reading a chat's words and showing them: it may just have said them somewhere private."""
         if self._privacy.in_use:
-            await self._trace(id)
+            await self._trace(id, time.monotonic())
