@@ -32,7 +32,7 @@ redis: install
 	@$(BIN)/peerhail-broker setup --yes
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "peerhail needs Python 3.11 or later. Name one with: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "peerhail needs Python 3.15 or later. Name one with: make PYTHON=python3.15")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip

@@ -3,21 +3,9 @@
 `Client` is the `peerhail` command as typed methods. Its results are described in `device_agent.results`.
 """
 
+# Every hook starts by importing this package, and needs none of these.
+lazy from device_agent.client import Client
+lazy from device_agent.client.listener import Listener
+lazy from device_agent.errors import PeerhailError
+
 __all__ = ["Client", "Listener", "PeerhailError"]
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent.client import Client
-    from device_agent.client.listener import Listener
-    from device_agent.errors import PeerhailError
-else:
-    _MODULES = {"Client": "client", "Listener": "client.listener", "PeerhailError": "errors"}
-
-    def __getattr__(name):
-        """Imports on first use: every hook starts by importing this package, and needs none of these."""
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(__import__(f"{__name__}.{_MODULES[name]}", fromlist=[name]), name)
-
-    def __dir__():
-        return __all__

@@ -3,9 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +24,7 @@ class Signal:
         for listener in self._listeners:
             listener(key)
 
-    async def until(self, key: str, look: Callable[[], T | None]) -> T:
+    async def until[T](self, key: str, look: Callable[[], T | None]) -> T:
         """The first true value of `look`, which is called now and after each change of `key`."""
         woken = asyncio.Event()
         waiters = self._waiters.setdefault(key, set())
@@ -51,13 +49,13 @@ class Background:
     def __len__(self) -> int:
         return len(self._tasks)
 
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def spawn[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._done)
         return task
 
-    async def see_through(self, work: Coroutine[Any, Any, T]) -> T:
+    async def see_through[T](self, work: Coroutine[Any, Any, T]) -> T:
         """Awaits work that must not stop half-way. If the caller is cancelled, it goes on here."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
@@ -107,7 +105,7 @@ class Alarm:
         self._ring()
 
 
-async def first(*works: Coroutine[Any, Any, T]) -> T:
+async def first[T](*works: Coroutine[Any, Any, T]) -> T:
     """The result of whichever ends first. The rest are cancelled."""
     tasks = [asyncio.create_task(work) for work in works]
     try:

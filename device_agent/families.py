@@ -1,18 +1,13 @@
 """Puts started chats under their starter, for the command's list and the tool's alike."""
 
-from __future__ import annotations
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from typing import TypeVar
-
-    T = TypeVar("T")
+lazy from collections.abc import Callable, Sequence
 
 _DEEPEST = 3
 
 
-def family_order(chats: Sequence[T], kin: Callable[[T], tuple[str, str, str | None]]) -> list[tuple[int, T]]:
+def family_order[T](
+    chats: Sequence[T], kin: Callable[[T], tuple[str, str, str | None]]
+) -> list[tuple[int, T]]:
     """Each chat with the depth at which it shows. `kin` gives a chat's device, id and parent."""
     own = [(device, id) for device, id, _ in map(kin, chats)]
     above = [(device, parent) for device, _, parent in map(kin, chats)]

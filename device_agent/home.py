@@ -12,7 +12,7 @@ LAUNCHER_VARIABLE = "PEERHAIL_LAUNCHER"
 
 
 class Home:
-    def __init__(self, path: "str | os.PathLike[str] | None" = None) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         chosen = path or os.environ.get("PEERHAIL_HOME") or "~/.peerhail"
         self.path = os.path.realpath(os.path.expanduser(chosen))
         self.config = self.file("config.toml")

@@ -54,7 +54,7 @@ def running_broker(home: Home) -> Running | None:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
             return None
         return msgspec.json.decode((folder / "endpoint.json").read_bytes(), type=Running)
-    except (OSError, msgspec.DecodeError):
+    except OSError, msgspec.DecodeError:
         return None
 
 

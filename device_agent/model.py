@@ -41,10 +41,10 @@ class Access(Value, frozen=True):
     level: Level
     skips_prompts: bool = False
 
-    def wider_than(self, other: "Access") -> bool:
+    def wider_than(self, other: Access) -> bool:
         return _RANK[self.level] > _RANK[other.level] or self.skips_prompts > other.skips_prompts
 
-    def within(self, cap: "Access") -> "Access":
+    def within(self, cap: Access) -> Access:
         level = min(self.level, cap.level, key=_RANK.__getitem__)
         return Access(level, self.skips_prompts and cap.skips_prompts)
 

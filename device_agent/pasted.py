@@ -1,15 +1,11 @@
 """Reads a pasted code, for the agent and for clients that check one before they start anything."""
 
-from typing import TypeVar
-
 from broker.protocol.codes import Code, parse_code
 from broker.protocol.errors import ProtocolError
 from device_agent.errors import PeerhailError
 
-C = TypeVar("C", bound=Code)
 
-
-def pasted(text: str, *kinds: type[C]) -> C:
+def pasted[C: Code](text: str, *kinds: type[C]) -> C:
     try:
         return parse_code(text, *kinds)
     except ProtocolError as error:

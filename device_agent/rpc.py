@@ -3,19 +3,14 @@
 Standard library only, and little of that: every command and hook starts by importing this.
 """
 
-from __future__ import annotations
-
 import _socket
 import json
 import os
 import sys
+lazy from typing import Any
 
 from device_agent.errors import PeerhailError
 from device_agent.home import Home
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 # Longer than any call that does not wait by design.
 CALL_S = 120.0

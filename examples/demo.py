@@ -59,7 +59,7 @@ class Device:
         self.cleanup.enter_context(process)
         self.cleanup.callback(process.terminate)
 
-    def sees(self, other: "Device", presence: str) -> None:
+    def sees(self, other: Device, presence: str) -> None:
         until(
             lambda: (
                 (other.name, presence) in [(d["name"], d["presence"]) for d in self.ask("devices")["devices"]]

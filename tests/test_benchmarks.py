@@ -15,7 +15,7 @@ from benchmarks.scenarios.footprint import processes_for_a_tool_call
 from benchmarks.scenarios.messaging import one_at_a_time
 from tests.support.devices import BIN
 
-SETTING = {"date": "2027-01-01", "hardware": "2 cores", "versions": {"Python": "3.11"}}
+SETTING = {"date": "2027-01-01", "hardware": "2 cores", "versions": {"Python": "3.15"}}
 
 
 def outcome_of(**samples):

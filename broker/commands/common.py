@@ -2,19 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from broker.errors import BrokerError, Unavailable
 from broker.settings import Settings
 from broker.store.store import Store
 from broker.store.topology import Topology
 
-T = TypeVar("T")
-
 _COMMAND_S = 120.0
 
 
-def with_store(settings: Settings, work: Callable[[Store], Awaitable[T]]) -> T:
+def with_store[T](settings: Settings, work: Callable[[Store], Awaitable[T]]) -> T:
     async def run() -> T:
         async with Store.open(Topology(settings.store_url)) as store, asyncio.timeout(_COMMAND_S):
             return await work(store)

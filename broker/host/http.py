@@ -36,7 +36,7 @@ class Http(HttpToolsProtocol):
     def refuse(self, problem: Problem) -> None:
         self.transport.abort()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._unanswered_bytes += len(data)
         if self._unanswered_bytes > defaults.MAX_REQUEST_BYTES:
             self.send_400_response("The request is too large.")

@@ -7,7 +7,7 @@ chat program to restyle. Its last bytes are a checksum.
 import base64
 import binascii
 import re
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from broker.protocol.entries import Stamp
 from broker.protocol.errors import BadCode, Malformed
@@ -76,14 +76,12 @@ _KINDS: dict[str, type[Code]] = {kind.KIND: kind for kind in (SignupCode, Invite
 
 CODE_PATTERN = rf"peerhail-(?:{'|'.join(_KINDS)})-[a-z2-7]{{40,}}"
 
-C = TypeVar("C", bound=Code)
-
 
 def _checksum(kind: str, packed: bytes) -> bytes:
     return Label.CHECKSUM.digest(kind.encode(), packed)[:_CHECKSUM_BYTES]
 
 
-def parse_code(paste: str, *kinds: type[C]) -> C:
+def parse_code[C: Code](paste: str, *kinds: type[C]) -> C:
     """The code in `paste`, whatever spaces, line breaks, quotes or words came along with it."""
     wanted = " or ".join(kind.NOUN for kind in kinds)
     letters = re.sub(r"[^a-z0-9]", "", paste.lower())

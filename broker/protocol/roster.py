@@ -109,7 +109,7 @@ class Roster:
         """Whether this log passes through `head`."""
         return head.generation == self.generation and self.locate(head) in (Standing.SAME, Standing.OLDER)
 
-    def compare(self, other: "Roster") -> Standing:
+    def compare(self, other: Roster) -> Standing:
         """As `locate`, for a whole log: `NEWER` then means that it extends or outranks this one."""
         if other.account != self.account:
             return Standing.CONFLICT

@@ -1,12 +1,10 @@
 """Strict, typed MessagePack: the one encoding of everything that is signed or sent."""
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
 from broker.protocol.errors import Malformed
-
-T = TypeVar("T")
 
 # `\Z`, because `$` would let a trailing newline through.
 Id = Annotated[str, msgspec.Meta(pattern=r"^[a-z2-7]{26}\Z")]
@@ -23,7 +21,7 @@ class Record(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields
 encode = msgspec.msgpack.Encoder().encode
 
 
-class Decoder(Generic[T]):
+class Decoder[T]:
     """Decodes one type, and raises `Malformed` for anything else."""
 
     def __init__(self, kind: Any, what: str) -> None:

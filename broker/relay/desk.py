@@ -28,7 +28,7 @@ class Desk:
             lambda _: Bucket(defaults.RETURNS_A_SECOND, defaults.RETURN_BURST)
         )
 
-    def line(self, address: str) -> "Line":
+    def line(self, address: str) -> Line:
         return Line(self._addresses(address), self._places, self._returns)
 
 

@@ -42,7 +42,7 @@ class Party(Protocol):
 
 
 class Socket(asyncio.Protocol):
-    def __init__(self, greet: Callable[["Socket"], None], **_from_uvicorn: object) -> None:
+    def __init__(self, greet: Callable[[Socket], None], **_from_uvicorn: object) -> None:
         self.party: Party | None = None
         self.open = False
         self._greet = greet

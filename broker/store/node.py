@@ -222,7 +222,7 @@ async def _read(connection: AbstractConnection) -> Any:
     """Redis's errors become ours here. Those that mean that the server has changed end the node."""
     try:
         return await connection.read_response()
-    except (ReadOnlyError, NoScriptError):
+    except ReadOnlyError, NoScriptError:
         raise
     except ResponseError as error:
         if is_full(error):

@@ -10,7 +10,7 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import count
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from redis.crc import key_slot
 from redis.exceptions import RedisError
@@ -20,8 +20,6 @@ from broker.errors import BrokerError, StoreError, StoreFull, Unavailable
 from broker.store import keys
 from broker.store.node import Argument, Listener, Node, Reply, Script, promise
 from broker.store.topology import Shard, Topology
-
-T = TypeVar("T")
 
 _TICKS = 25
 
@@ -121,7 +119,7 @@ class Store:
             with suppress(StoreFull):  # A Redis that cannot write its disk refuses even a ping.
                 await self.in_time(node.ping_subscriptions())
 
-    async def in_time(self, work: Awaitable[T]) -> T:
+    async def in_time[T](self, work: Awaitable[T]) -> T:
         """Loses the store if `work` takes too long.
 
         Time is counted in ticks of the event loop, so a replica that is itself swamped does not blame Redis.

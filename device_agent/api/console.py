@@ -3,7 +3,6 @@
 from datetime import datetime
 from functools import cache
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from device_agent.agent import Agent
 from device_agent.api.methods import Call, Who, method
@@ -17,9 +16,7 @@ from device_agent.link.inbox import Received
 from device_agent.link.outbox import Sent
 from device_agent.masking import mask
 from device_agent.model import HERE, State, Turn, Value, moment
-
-if TYPE_CHECKING:
-    from device_agent.console.server import Console
+lazy from device_agent.console.server import Console
 
 _SHOWN = 50  # of a chat's messages, and of its activity rows
 
@@ -39,9 +36,7 @@ class Passage(Value, frozen=True, kw_only=True):
 
 
 @cache
-def _console(agent: Agent) -> "Console":
-    from device_agent.console.server import Console  # most agents are never asked for it
-
+def _console(agent: Agent) -> Console:
     return Console(agent)
 
 

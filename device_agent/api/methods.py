@@ -8,7 +8,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 import msgspec
 from msgspec import Struct
@@ -21,8 +21,6 @@ from device_agent.harnesses.base import Line
 from device_agent.model import Level
 
 log = logging.getLogger(__name__)
-
-Function = TypeVar("Function", bound=Callable[..., Awaitable[object]])
 
 
 class Who(Enum):
@@ -69,7 +67,9 @@ class Method:
 METHODS: dict[str, Method] = {}
 
 
-def method(who: Who, *, writes: bool = False) -> Callable[[Function], Function]:
+def method[Function: Callable[..., Awaitable[object]]](
+    who: Who, *, writes: bool = False
+) -> Callable[[Function], Function]:
     """One that `writes` answers only once its writes are on disk."""
 
     def register(function: Function) -> Function:

@@ -34,7 +34,7 @@ def identity(folder: Path) -> int | None:
     """
     try:
         found = folder.stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     facts = f"{found.st_ino} {_birth(folder, found) or found.st_dev}"
     return int.from_bytes(hashlib.blake2b(facts.encode(), digest_size=7).digest())

@@ -196,7 +196,7 @@ class Follows:
                 finding = await self._ending(follow)
             await self._changed.until(follow.waiter, lambda: follow.pair not in self._watched)
             self._registry.check_may_act(follow.waiter)
-        except (PeerhailError, TimeoutError):
+        except PeerhailError, TimeoutError:
             address = labels.named(follow.target.chat.address)
             self._sending.notify(follow.waiter, f"Chat {address} can no longer be followed.", follow.hops)
         else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from copy import copy
-from typing import Self, TypeVar
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -19,8 +19,6 @@ from device_agent.model import Ending, Status
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 from device_agent.store.transcripts import Transcripts
-
-T = TypeVar("T")
 
 _WHOLE = Ending()
 
@@ -62,7 +60,7 @@ class HarnessHost:
         host._installation = key
         return host
 
-    def shelf(self, kind: str, record_type: type[T]) -> Shelf[T]:
+    def shelf[T](self, kind: str, record_type: type[T]) -> Shelf[T]:
         return Shelf(self._database, f"{self._installation or 'harness'}: {kind}", record_type)
 
     def report(self, chat: Chat) -> None:

@@ -51,7 +51,7 @@ class _Layout(Struct, frozen=True):
 def _version(file: Path) -> _Version:
     try:
         found = file.stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return found.st_ino, found.st_size, found.st_ctime_ns
 

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum, auto
-from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,8 +20,6 @@ from device_agent.harnesses.base import Chat, Past
 from device_agent.model import Clock
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
-
-T = TypeVar("T")
 
 # Besides these, a reason is the path of a private folder.
 _COPY = "copy"  # of a chat that the person marked
@@ -56,7 +53,7 @@ class Trail(Struct, frozen=True, omit_defaults=True):
 _NO_TRAIL = Trail()
 
 
-def _joined(*parts: Iterable[T]) -> tuple[T, ...]:
+def _joined[T](*parts: Iterable[T]) -> tuple[T, ...]:
     return tuple(dict.fromkeys(one for part in parts for one in part))
 
 

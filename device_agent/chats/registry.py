@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum, auto
-from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -81,8 +80,6 @@ class LocalChat(Struct, frozen=True):
     def may_act(self) -> bool:
         return self.facts.tools and self.audience is not Audience.NOBODY
 
-
-K = TypeVar("K")
 
 _NO_FACTS = Facts()
 # By number and not by age: a harness may stay disconnected for any time, and its chats then come back.
@@ -267,7 +264,7 @@ class Registry:
         return chat is not None
 
 
-def _discard(index: dict[K, set[str]], key: K, id: str) -> None:
+def _discard[K](index: dict[K, set[str]], key: K, id: str) -> None:
     index[key].remove(id)
     if not index[key]:
         del index[key]

@@ -3,8 +3,6 @@
 Scripts and chats run it in loops, so a command imports and builds only what it uses itself.
 """
 
-from __future__ import annotations
-
 import gc
 import os
 import sys

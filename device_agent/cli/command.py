@@ -1,22 +1,16 @@
 """How a function becomes a command, and what it is given when it runs."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys
+lazy from collections.abc import Callable
+lazy from typing import Any
 
 from device_agent.cli import screen
 from device_agent.client import Client
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any, TypeVar
-
-    T = TypeVar("T")
-    Action = Callable[["Run"], int | None]
-    Option = tuple[str, dict[str, Any]]
+type Action = Callable[[Run], int | None]
+type Option = tuple[str, dict[str, Any]]
 
 LEVELS = ("read-only", "workspace-write", "full")
 
@@ -36,7 +30,7 @@ class Run:
         """These options, as keyword arguments for the client's method of the same words."""
         return {name: getattr(self.options, name) for name in names}
 
-    def show(self, result: T, view: Callable[[T], object], key: str | None = None) -> None:
+    def show[T](self, result: T, view: Callable[[T], object], key: str | None = None) -> None:
         """With --json, the result itself, under `key` if there is one."""
         if self.as_json:
             screen.document({key: result} if key else result)

@@ -1,17 +1,12 @@
 """Turns the words of a command line into options. Only the command that runs is imported and built."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys
+lazy from typing import Any, NoReturn
 
 from device_agent.cli.command import COMMANDS
 from device_agent.errors import PeerhailError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, NoReturn
 
 # The help's headings, and under each the modules of cli/commands with the commands that they hold.
 _CONTENTS: dict[str, dict[str, tuple[str, ...]]] = {

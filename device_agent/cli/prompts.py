@@ -1,17 +1,12 @@
 """Everything that the command reads: text and secrets from stdin, and answers from a person."""
 
-from __future__ import annotations
-
 import os
 import sys
 
 from device_agent.cli import screen
 from device_agent.errors import PeerhailError
 from device_agent.text import one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent.cli.command import Run
+lazy from device_agent.cli.command import Run
 
 # Far above any message or code, so that the agent can name the real limit, and yet an endless pipe ends.
 _STDIN_LENGTH = 1 << 20

@@ -3,23 +3,17 @@
 Whatever passes through here is made inert, so no caller has to know which text came from a chat.
 """
 
-from __future__ import annotations
-
 import io
 import json
 import sys
+lazy from collections.abc import Sequence
+lazy from typing import TextIO
+
+lazy from rich.console import Console
+lazy from rich.status import Status
 
 from device_agent.text import inert, one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import TextIO
-
-    from rich.console import Console
-    from rich.status import Status
-
-    from device_agent.errors import PeerhailError
+lazy from device_agent.errors import PeerhailError
 
 # A cell that is one of these words, in a column of states, gets its colour.
 _COLOURS = {

@@ -1,14 +1,9 @@
 """The calls for this device's agent, its account and its harnesses."""
 
-from __future__ import annotations
-
 from device_agent.client.pool import PATIENT_CALL_S, Pool, environ
 from device_agent.errors import PeerhailError
 from device_agent.rpc import connect_or_start
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent import results
+lazy from device_agent import results
 
 
 class AccountCalls(Pool):

@@ -1,21 +1,15 @@
 """The calls that act on chats."""
 
-from __future__ import annotations
-
 import os
 import time
+lazy from collections.abc import Callable
+lazy from typing import Any, Unpack
 
 from device_agent.client.pool import PATIENT_CALL_S, WAIT_S, Pool, environ, is_outage, tries
 from device_agent.errors import PeerhailError
 from device_agent.text import legible
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any, Unpack
-
-    from device_agent import results
-    from device_agent.client.listener import Listener
+lazy from device_agent import results
+lazy from device_agent.client.listener import Listener
 
 # How long a wait outlasts an agent that is away: enough for an upgrade or a service's restart.
 _RESTART_S = 120.0
@@ -177,8 +171,6 @@ class ChatCalls(Pool):
         With `answers`, each message starts a turn that `Listener.reply` ends. `on_outage` is called with
         True when the agent goes away, and with False when it is back.
         """
-        from device_agent.client.listener import Listener
-
         return Listener(self.home, name, answers, access, skips_prompts, on_outage)
 
     def orchestra(self) -> results.Orchestra:

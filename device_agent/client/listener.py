@@ -1,22 +1,16 @@
 """A process as a chat: it takes its mail, confirms it, and may reply."""
 
-from __future__ import annotations
-
 import os
 import select
+lazy from collections.abc import Callable, Iterator
+lazy from typing import Any, Self
 
 from device_agent.client.pool import is_outage, tries
 from device_agent.errors import PeerhailError
 from device_agent.rpc import CALL_S, Connection
 from device_agent.text import legible
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from typing import Any, Self
-
-    from device_agent import results
-    from device_agent.home import Home
+lazy from device_agent import results
+lazy from device_agent.home import Home
 
 
 class Listener:

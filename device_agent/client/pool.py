@@ -1,19 +1,14 @@
 """The connections that a `Client` keeps, and how it comes back to an agent that restarts."""
 
-from __future__ import annotations
-
 import os
 import time
+lazy from collections.abc import Iterator
+lazy from typing import Any, Self
 
 from device_agent.errors import PeerhailError
 from device_agent.home import Home
 from device_agent.rpc import CALL_S, Connection
 from device_agent.text import legible
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any, Self
 
 # The agent's longest wait, and how long it lets a request wait for the person.
 WAIT_S = 15 * 60

@@ -1,15 +1,10 @@
 """The calls for the person's say: approvals, grants, policies, privacy and friends."""
 
-from __future__ import annotations
-
 import os
 
 from device_agent.client.pool import PATIENT_CALL_S, Pool
 from device_agent.text import legible
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent import results
+lazy from device_agent import results
 
 
 class RuleCalls(Pool):

@@ -5,7 +5,7 @@ asking `Parcel.admit`. Failures are raised as `PeerhailError`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -15,8 +15,6 @@ from device_agent.home import Home
 from device_agent.model import Ability, Access, Ending, Status, Transcript, Why
 from device_agent.store.shelf import Shelf
 from device_agent.store.transcripts import Transcripts
-
-T = TypeVar("T")
 
 
 class Chat(Struct, frozen=True, kw_only=True):
@@ -141,7 +139,7 @@ class Host(Protocol):
     @property
     def transcripts(self) -> Transcripts: ...
 
-    def shelf(self, kind: str, record_type: type[T]) -> Shelf[T]:
+    def shelf[T](self, kind: str, record_type: type[T]) -> Shelf[T]:
         """Records that outlive the agent. Open each kind once."""
 
     async def durable(self) -> None:

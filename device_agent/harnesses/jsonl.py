@@ -5,14 +5,12 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
 
 from device_agent.harnesses.base import Past
-
-T = TypeVar("T")
 
 LONGEST_ROW = 64 << 20
 _CHUNK = 1 << 16
@@ -22,7 +20,7 @@ _SEAM = 512
 _ESCAPE = re.compile(r"(\\ud[89ab]..\\ud[c-f]..|\\\\)|\\ud[89a-f]..", re.IGNORECASE)
 
 
-def decoder(row_type: type[T]) -> Callable[[bytes], T | None]:
+def decoder[T](row_type: type[T]) -> Callable[[bytes], T | None]:
     """It gives None for a row that is half written, or of another shape."""
     decode = msgspec.json.Decoder(row_type).decode
 
@@ -32,10 +30,10 @@ def decoder(row_type: type[T]) -> Callable[[bytes], T | None]:
                 return decode(line)
             except msgspec.ValidationError:
                 raise
-            except (UnicodeDecodeError, msgspec.DecodeError):
+            except UnicodeDecodeError, msgspec.DecodeError:
                 text = line.decode("utf-8-sig", "replace")
                 return decode(_ESCAPE.sub(lambda escape: escape[1] or "\ufffd", text))
-        except (RecursionError, msgspec.DecodeError):
+        except RecursionError, msgspec.DecodeError:
             return None
 
     return tolerant

@@ -15,7 +15,7 @@ from device_agent.link.exchange import Exchange
 from device_agent.link.inbox import Inbox, Received
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
-from device_agent.link.outbox import M, Outbox
+from device_agent.link.outbox import Outbox
 from device_agent.link.problems import BrokerRefusal
 from device_agent.model import HERE, Clock, State, Why
 from device_agent.store.database import Database
@@ -52,11 +52,11 @@ class Carrier:
         link.seen.listen(self._peer_seen)
         database.rolled_back.listen(lambda _: self._receipts.clear())
 
-    def receive(self, kind: type[M], *receivers: Callable[[Received, M], None]) -> None:
+    def receive[M: Mail](self, kind: type[M], *receivers: Callable[[Received, M], None]) -> None:
         """They see each new piece of mail of that kind, in the transaction that stores it."""
         self._receivers[kind] = receivers
 
-    def send(self, peer: str, mail: M, *, from_chat: str | None = None, shown_to: str = "") -> M:
+    def send[M: Mail](self, peer: str, mail: M, *, from_chat: str | None = None, shown_to: str = "") -> M:
         """The mail is safe once the database's next commit is."""
         mail = self.outbox.add(peer, mail, from_chat=from_chat, shown_to=shown_to)
         if peer == HERE:

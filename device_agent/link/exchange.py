@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Raw
 
@@ -28,14 +28,13 @@ from device_agent.store.database import Database
 
 log = logging.getLogger(__name__)
 
-C = TypeVar("C", bound=Record)
 
 _BODY_ROOM = MAX_BODY_BYTES - sealing.OVERHEAD_BYTES - 5
 # Envelopes that may wait while a roster is fetched. An honest broker sends far fewer unacknowledged.
 _MAX_BACKLOG = 8192
 
 
-def _batches(calls: Sequence[C]) -> Iterator[tuple[list[C], bytes]]:
+def _batches[C: Record](calls: Sequence[C]) -> Iterator[tuple[list[C], bytes]]:
     batch: list[C] = []
     parts: list[Raw] = []
     size = 0
@@ -71,7 +70,7 @@ class Exchange:
         # A later acknowledgement would cover mail that the rollback lost. A new connection brings it again.
         database.rolled_back.listen(lambda _: link.session and link.session.abort())
 
-    def handle(self, kind: type[C], handler: Callable[[str, C], object]) -> None:
+    def handle[C: Record](self, kind: type[C], handler: Callable[[str, C], object]) -> None:
         self._handlers[kind] = handler
 
     def _contact(self, device: str) -> tuple[Roster, Member] | None:
@@ -81,7 +80,7 @@ class Exchange:
             return self._friends.roster(friend), self._friends.member(friend)
         return None
 
-    def send(
+    def send[C: Record](
         self,
         device: str,
         lane: Lane,

@@ -6,7 +6,6 @@ import logging
 import math
 import secrets
 from contextlib import suppress
-from typing import TypeVar
 
 from msgspec import Struct
 
@@ -30,8 +29,6 @@ from device_agent.link.session import Session
 from device_agent.model import Clock, Value
 
 log = logging.getLogger(__name__)
-
-Kind = TypeVar("Kind", bound=Invitation)
 
 
 class Paired(Value, frozen=True):
@@ -70,7 +67,7 @@ class Invitations:
         link.handle(frames.Knocked, self._knocked)
         link.changed.listen(lambda _: link.session and background.spawn(self._expect_again()))
 
-    async def make(
+    async def make[Kind: Invitation](
         self, kind: type[Kind], broker: Endpoint, friend_name: str | None = None
     ) -> tuple[Kind, float]:
         """An invitation, and when it expires."""

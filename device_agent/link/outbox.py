@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -15,8 +15,6 @@ from device_agent.link import delivery
 from device_agent.link.calls import Mail, Receipt, decode_mail
 from device_agent.model import HERE, Clock, State, Why
 from device_agent.store.database import Database
-
-M = TypeVar("M", bound=Mail)
 
 MAX_OPEN = 100_000
 _HISTORY_S = 30 * 86400
@@ -51,7 +49,7 @@ class Outbox:
         self.changed = Signal()  # by message id
         self.failed = Signal()  # likewise, once, when it ends undelivered
 
-    def add(self, peer: str, mail: M, *, from_chat: str | None, shown_to: str) -> M:
+    def add[M: Mail](self, peer: str, mail: M, *, from_chat: str | None, shown_to: str) -> M:
         """Keeps `mail`, and returns it with its place in the sequence."""
         ((seq, floor),) = self._db.rows(f"SELECT ({_NEXT}), ({_FLOOR})", peer)
         seq = seq or 1

@@ -43,5 +43,5 @@ def unseal(recipient: DeviceKeys, sender: PublicKeys, envelope: Envelope) -> byt
     verify(sender.signing, envelope.signature, Label.ENVELOPE_SIGNATURE, *signed)
     try:
         return _SUITE.decrypt(envelope.body, recipient.opening_key, Label.ENVELOPE_SEAL.bind(envelope.header))
-    except (InvalidTag, ValueError):
+    except InvalidTag, ValueError:
         raise BadSignature("the envelope was not sealed to this device") from None

@@ -39,7 +39,7 @@ class Session:
         self._heard_at = 0.0
         self.abort = socket.abort
 
-    async def run(self, on_frame: Callable[[frames.BrokerFrame, "Session"], None]) -> None:
+    async def run(self, on_frame: Callable[[frames.BrokerFrame, Session], None]) -> None:
         """Ends only by raising what ended the connection."""
         loop = asyncio.get_running_loop()
         self._heard_at = loop.time()

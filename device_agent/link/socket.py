@@ -5,7 +5,6 @@ import ssl
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 from websockets.asyncio.client import ClientConnection, connect
@@ -26,8 +25,6 @@ from broker.protocol.version import WIRE_VERSION, __version__
 from broker.protocol.wire import encode
 from device_agent.errors import PeerhailError
 from device_agent.link.problems import BrokerRefusal
-
-F = TypeVar("F", bound=frames.BrokerFrame)
 
 PATIENCE_S = 15.0
 
@@ -107,7 +104,7 @@ class Socket:
             raise BrokerRefusal(frame.problem, frame.entries)
         return frame
 
-    async def expect(self, *kinds: type[F]) -> F:
+    async def expect[F: frames.BrokerFrame](self, *kinds: type[F]) -> F:
         try:
             async with asyncio.timeout(PATIENCE_S):
                 frame = await self.receive()

@@ -5,7 +5,7 @@ Every character here is added to every chat's context, so the schemas hold types
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import msgspec.inspect as kinds
@@ -18,8 +18,6 @@ from device_agent.chats.caller import Caller
 from device_agent.errors import PeerhailError
 from device_agent.mcp import marks
 from device_agent.mcp.mail import Mailbox
-
-Function = TypeVar("Function", bound=Callable[..., Awaitable[str]])
 
 _PLAIN = {
     kinds.StrType: "string",
@@ -89,7 +87,9 @@ class Tool:
 TOOLS: dict[str, Tool] = {}
 
 
-def tool(act: Act, *, destructive: bool = False, writes: bool = False) -> Callable[[Function], Function]:
+def tool[Function: Callable[..., Awaitable[str]]](
+    act: Act, *, destructive: bool = False, writes: bool = False
+) -> Callable[[Function], Function]:
     """One that `writes` answers only once its writes are on disk. Sending sees to that itself."""
 
     def register(function: Function) -> Function:

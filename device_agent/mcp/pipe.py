@@ -5,13 +5,12 @@
 It remembers just enough of the conversation to outlive the agent. Standard library only, and little of that.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import select
 import sys
 import time
+lazy from typing import Any
 
 from device_agent import rpc
 from device_agent.errors import EXIT_USAGE, PeerhailError
@@ -19,11 +18,7 @@ from device_agent.home import Home
 from device_agent.mcp import marks, stand_in
 from device_agent.text import legible
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    Message = dict[str, Any]
+type Message = dict[str, Any]
 
 _STDIN, _STDOUT = 0, 1
 _CHUNK = 1 << 16
@@ -291,7 +286,7 @@ def run(
     }
     try:  # noqa: SIM105  (contextlib costs a millisecond)
         Pipe(home, arrival).run()
-    except (BrokenPipeError, ConnectionResetError, KeyboardInterrupt):
+    except BrokenPipeError, ConnectionResetError, KeyboardInterrupt:
         pass
     return 0
 

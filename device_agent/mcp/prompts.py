@@ -59,7 +59,7 @@ async def elicit(context: ServerRequestContext, approval: Approval) -> bool | No
     """On the revisions with a handshake. Cancelling this withdraws the prompt."""
     try:
         return verdict(await context.session.elicit_form(question(approval), _FORM))
-    except (MCPError, ValidationError):
+    except MCPError, ValidationError:
         return None
 
 

@@ -1,12 +1,8 @@
 """What the pipe answers by itself while it has no agent, so that the harness goes on working."""
 
-from __future__ import annotations
+lazy from typing import Any
 
 from device_agent.errors import PeerhailError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _REVISION = "2025-11-25"
 _INTERNAL_ERROR = -32603

@@ -39,7 +39,7 @@ class Wire:
         while True:
             try:
                 line = await self._reader.readline()
-            except (ConnectionError, ValueError):
+            except ConnectionError, ValueError:
                 line = b""
             if not line.endswith(b"\n"):
                 raise anyio.EndOfStream

@@ -1,17 +1,14 @@
 """Small typed records by key: read from memory, written through to the database."""
 
 from collections.abc import Iterator, MutableMapping
-from typing import TypeVar, overload
+from typing import overload
 
 import msgspec
 
 from device_agent.store.database import Database
 
-T = TypeVar("T")
-D = TypeVar("D")
 
-
-class Shelf(MutableMapping[str, T]):
+class Shelf[T](MutableMapping[str, T]):
     """Records are stored as JSON objects, so a field with a default can be added with no migration."""
 
     def __init__(self, database: Database, kind: str, record_type: type[T]) -> None:
@@ -31,7 +28,7 @@ class Shelf(MutableMapping[str, T]):
     @overload
     def get(self, key: str, /) -> T | None: ...
     @overload
-    def get(self, key: str, default: D, /) -> T | D: ...
+    def get[D](self, key: str, default: D, /) -> T | D: ...
     def get(self, key: str, default: object = None, /) -> object:
         """Mapping's own goes through an exception, and every message asks several shelves."""
         return self._records.get(key, default)

@@ -17,12 +17,12 @@ def main() -> int:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not is_installed():
             if not shutil.which("npm"):
-                print("The harnesses need npm. Install Node 20 or later, then retry.", file=sys.stderr)
+                print("The harnesses need npm. Install Node.js 26 or later, then retry.", file=sys.stderr)
                 return 1
             STAMP.unlink(missing_ok=True)
-            manifest = {"private": True, "dependencies": dict(PINNED.values())}
+            manifest = {"private": True, "engines": {"node": ">=26"}, "dependencies": dict(PINNED.values())}
             (PREFIX / "package.json").write_text(json.dumps(manifest, indent=2))
-            npm = ["npm", "install", "--no-audit", "--no-fund", "--no-package-lock"]
+            npm = ["npm", "install", "--engine-strict", "--no-audit", "--no-fund", "--no-package-lock"]
             if status := subprocess.call(npm, cwd=PREFIX, timeout=INSTALL_SECONDS):
                 return status
             STAMP.write_text(json.dumps(PINNED))

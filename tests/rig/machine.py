@@ -117,7 +117,7 @@ class Machine:
         wait_until(all_ended, lambda: f"Still running: {self.processes()}")
         shutil.rmtree(self.root, ignore_errors=True)
 
-    def __enter__(self) -> "Machine":
+    def __enter__(self) -> Machine:
         return self
 
     def __exit__(self, *_) -> None:

@@ -83,7 +83,7 @@ class Model:
         self._server.shutdown()
         self._server.server_close()
 
-    def __enter__(self) -> "Model":
+    def __enter__(self) -> Model:
         return self
 
     def __exit__(self, *_) -> None:

@@ -13,7 +13,7 @@ PINNED = {
     "claude": ("@anthropic-ai/claude-code", "2.1.358"),
     "codex": ("@openai/codex", "0.177.4"),
     "gemini": ("@google/gemini-cli", "0.72.0"),
-    "opencode": ("opencode-ai", "1.19.5"),
+    "opencode": ("opencode-ai", "1.19.6"),
 }
 
 # Written last, so that an install cut short does not pass for a whole one.

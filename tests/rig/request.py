@@ -56,7 +56,7 @@ class Request:
         """How often the model was shown `text`, leaving out what it wrote itself."""
         return sum(shown.count(text) for shown in (*self.inputs, *self.results))
 
-    def replaces(self, earlier: "Request") -> bool:
+    def replaces(self, earlier: Request) -> bool:
         """When a message arrives while the model answers, Codex may drop that answer and ask again."""
         length = len(earlier.entries)
         return (

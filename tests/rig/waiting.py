@@ -1,16 +1,13 @@
 """Waiting for things that announce nothing, such as a screen or a file."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from tests.support.waiting import eventually
-
-T = TypeVar("T")
 
 PATIENCE = 60.0  # Seconds. A harness starts slowly on a loaded computer; a passing test never waits this out.
 
 
-def wait_until(
+def wait_until[T](
     condition: Callable[[], T | None], failure: str | Callable[[], str] = "", timeout: float = PATIENCE
 ) -> T:
     """`eventually`, with a harness's patience. A failure says what there was to see at the end."""

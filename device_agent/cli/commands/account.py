@@ -1,7 +1,5 @@
 """Entering and leaving an account: `invite`, `join`, `leave`, `move`, `recover` and `admin-token`."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys
@@ -10,10 +8,7 @@ from device_agent.cli import prompts, screen
 from device_agent.cli.command import NAME, YES, Run, command, option
 from device_agent.cli.commands.agent import join_by_code, offer_harnesses, show_status
 from device_agent.text import one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent.results import AdminToken, Invitation
+lazy from device_agent.results import AdminToken, Invitation
 
 NO_WAIT = option("--no-wait", "on a terminal, do not wait until it is used")
 

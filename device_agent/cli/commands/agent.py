@@ -1,7 +1,5 @@
 """This device's agent: `up`, `down` and `status`."""
 
-from __future__ import annotations
-
 import os
 import sys
 
@@ -9,10 +7,7 @@ from device_agent.cli import prompts, screen
 from device_agent.cli.command import NAME, Run, command, option
 from device_agent.client.pool import is_outage
 from device_agent.errors import EXIT_FAILED, PeerhailError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent.results import Status
+lazy from device_agent.results import Status
 
 
 @command(
@@ -52,7 +47,7 @@ def _in_foreground(run: Run) -> None:
         except PeerhailError as error:
             if not is_outage(error):  # or the agent has been told to stop already
                 exit_code = screen.failure(error, run.as_json)
-        except (KeyboardInterrupt, OSError):
+        except KeyboardInterrupt, OSError:
             exit_code = EXIT_FAILED
         if exit_code:
             os.kill(os.getpid(), signal.SIGTERM)

@@ -1,16 +1,11 @@
 """What can be done to this device's chats only: `start`, `fork`, `stop` and `update`."""
 
-from __future__ import annotations
-
 from device_agent.cli import prompts, screen
 from device_agent.cli.command import ADDRESS, Run, command, level, option
 from device_agent.cli.commands.chats import named
 from device_agent.text import one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent.cli.command import Option
-    from device_agent.results import Chat
+lazy from device_agent.cli.command import Option
+lazy from device_agent.results import Chat
 
 _PLAN = (
     option("--title TITLE", "the new chat's title"),

@@ -1,7 +1,5 @@
 """Looking at chats: `chats`, `read` and `wait`."""
 
-from __future__ import annotations
-
 import os
 from operator import itemgetter
 
@@ -10,10 +8,7 @@ from device_agent.cli.command import ADDRESS, TIMEOUT, Run, command, option, pos
 from device_agent.errors import CUT_SHORT, PeerhailError
 from device_agent.families import family_order
 from device_agent.text import legible, one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent.results import Chat, Listing, Reading, Waited
+lazy from device_agent.results import Chat, Listing, Reading, Waited
 
 _NO_CHATS = "No chats. Run `peerhail connect HARNESS` and open one there, or run `peerhail listen NAME`."
 _NO_MATCH = "No chat matches. `peerhail chats` lists them all."

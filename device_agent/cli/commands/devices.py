@@ -1,14 +1,9 @@
 """The account's devices: `devices` and `ping`."""
 
-from __future__ import annotations
-
 from device_agent.cli import prompts, screen
 from device_agent.cli.command import YES, Run, command, level, option
 from device_agent.errors import PeerhailError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent.results import Access, Device, Policy, Revocation
+lazy from device_agent.results import Access, Device, Policy, Revocation
 
 _DEVICE = option("DEVICE", "another device's name or id")
 _UNCAPPED = {"level": "full", "skips_prompts": True}

@@ -1,16 +1,11 @@
 """`friends`: other accounts that can send a task and get its result."""
 
-from __future__ import annotations
-
 from device_agent.cli import prompts, screen
 from device_agent.cli.command import Run, command, option
 from device_agent.cli.commands.account import NO_WAIT, present
 from device_agent.cli.commands.messages import conclude
 from device_agent.text import one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent.results import Friend, Pairing, Task
+lazy from device_agent.results import Friend, Pairing, Task
 
 _FRIEND = option("NAME", "your own name for the friend")
 

@@ -1,7 +1,5 @@
 """`listen`: a script as a chat."""
 
-from __future__ import annotations
-
 import os
 import signal
 import subprocess
@@ -12,11 +10,8 @@ from device_agent.cli import screen
 from device_agent.cli.command import Run, command, level, option, positive
 from device_agent.cli.commands.chats import named
 from device_agent.text import one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent import Listener
-    from device_agent.results import Message
+lazy from device_agent import Listener
+lazy from device_agent.results import Message
 
 _BATCH = 64
 # Of a command's output, its beginning and its end are kept: the end is where a result or an error is.

@@ -1,16 +1,11 @@
 """Sending, and what became of it: `send` and `messages`."""
 
-from __future__ import annotations
-
 from device_agent.cli import prompts, screen
 from device_agent.cli.command import ADDRESS, Run, command, duration, option, positive
 from device_agent.client.chats import FAILED, checked_timeout
 from device_agent.errors import CUT_SHORT, EXIT_FAILED, EXIT_REFUSED, NO_REPLY, PeerhailError
 from device_agent.text import one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent.results import Report
+lazy from device_agent.results import Report
 
 # For a message on its way, when the agent has no more to say of it.
 _MEANINGS = {

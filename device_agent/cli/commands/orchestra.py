@@ -1,15 +1,10 @@
 """`orchestra`: the proposals that chats have made, and the roles that an orchestrator can run."""
 
-from __future__ import annotations
-
 from device_agent.cli import prompts, screen
 from device_agent.cli.command import Run, command, level, option
 from device_agent.cli.commands.changes import show_started
 from device_agent.text import one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent.results import Proposal, Role
+lazy from device_agent.results import Proposal, Role
 
 _ID = option("ID", "a proposal's id")
 

@@ -1,7 +1,5 @@
 """The person's say: approvals, grants, private folders and the activity log."""
 
-from __future__ import annotations
-
 from itertools import groupby
 from operator import itemgetter
 
@@ -9,10 +7,7 @@ from device_agent.cli import screen
 from device_agent.cli.command import Run, command, duration, level, option, positive
 from device_agent.errors import PeerhailError
 from device_agent.text import one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent.results import Activity, Approval, Grant
+lazy from device_agent.results import Activity, Approval, Grant
 
 _REQUEST = option("ID", "the request's id, from `peerhail approvals`")
 _FOLDER = option("FOLDER", "a folder on this device")

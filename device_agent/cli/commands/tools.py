@@ -1,16 +1,11 @@
 """What joins peerhail to other programs: harnesses, MCP clients, the browser and the shell. And `doctor`."""
 
-from __future__ import annotations
-
 import os
 
 from device_agent.cli import screen
 from device_agent.cli.command import Run, command, level, option
 from device_agent.errors import EXIT_FAILED, PeerhailError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from device_agent.results import Changes, Check
+lazy from device_agent.results import Changes, Check
 
 _HARNESS = option("HARNESS", "claude, codex, gemini, opencode, cursor, devin, grok, or one from config.toml")
 _SHELLS = ("bash", "zsh", "tcsh")

@@ -49,7 +49,7 @@ BUILT_IN = {
     "grok": AcpAgent(command=["grok", "agent", "stdio"]),
 }
 
-TESTED_VERSIONS = {"gemini": "0.72.0", "opencode": "1.19.5"}
+TESTED_VERSIONS = {"gemini": "0.72.0", "opencode": "1.19.6"}
 
 # What agents call their run-everything mode. It only ever makes a chat count as wider.
 _NO_PROMPTS_NAMES = ("yolo", "bypass", "dangerous")
@@ -73,7 +73,7 @@ def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 def _with_json(environ: Mapping[str, str], variable: str, values: Mapping[str, Any]) -> str:
     try:
         return json.dumps(_merged(dict(json.loads(environ.get(variable) or "{}")), values))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise PeerhailError(
             "bad_config",
             f"peerhail adds to {variable}, which must hold a plain JSON object. "

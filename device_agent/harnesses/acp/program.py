@@ -6,7 +6,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import msgspec
 
@@ -14,8 +14,6 @@ from device_agent.errors import PeerhailError
 from device_agent.harnesses import processes
 from device_agent.harnesses.acp.agents import Agent
 from device_agent.text import clip, one_line
-
-T = TypeVar("T")
 
 Handlers = dict[str, Callable[[Any], Awaitable[object]]]
 
@@ -87,7 +85,9 @@ class Program:
             await self._connection.close()
         self._process.stdin.close()
 
-    async def call(self, method: str, answer: type[T], within_s: float = _ANSWER_S, /, **params: object) -> T:
+    async def call[T](
+        self, method: str, answer: type[T], within_s: float = _ANSWER_S, /, **params: object
+    ) -> T:
         from acp import RequestError
 
         try:
@@ -102,7 +102,7 @@ class Program:
             problem = f"answered: {one_line(clip(str(detail or error), _LAST_WORDS)).rstrip('.')}"
             if error.code == _AUTH_REQUIRED:
                 problem += ". Run it in a terminal and log in, then try again"
-        except (OSError, RuntimeError):  # uvloop raises the latter for a closed pipe
+        except OSError, RuntimeError:  # uvloop raises the latter for a closed pipe
             await self.close()
             # In a turn its last words may be a command's output, and this error becomes the turn's reply.
             said = "" if method == "session/prompt" else self._last_words.decode(errors="replace")

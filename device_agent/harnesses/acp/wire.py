@@ -26,7 +26,7 @@ class Choice(Wire, frozen=True):
     """A value, or a group of them."""
 
     value: str | None = None
-    options: list["Choice"] = []
+    options: list[Choice] = []
 
 
 class Option(Wire, frozen=True):

@@ -4,20 +4,15 @@ The person waits for it, so it imports little. With the agent away it lets their
 ours out.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import sys
+lazy from typing import Any
 
 from device_agent import rpc
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.claude_code import envelope
 from device_agent.home import LAUNCHER_VARIABLE, Home
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 NAME = "claude"
 # In the agent's home. Hooks and the mod leave facts here that must not be missed while the agent is down.

@@ -77,7 +77,7 @@ class Entry(Struct, frozen=True, rename="camel"):
                 fields = Path(f"/proc/{self.pid}/stat").read_bytes().rpartition(b")")[2].split()
                 return fields[19].decode() == self.proc_start
             return process.create_time() < self.started_at / 1000 + _START_SLACK_S
-        except (OSError, psutil.Error):
+        except OSError, psutil.Error:
             return False
 
 

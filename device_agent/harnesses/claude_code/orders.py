@@ -3,20 +3,15 @@
 Run as a program, it prints a line for each order to stop. The mod keeps one while the chat is at work.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 import time
+lazy from collections.abc import Iterator
 
 from device_agent import rpc
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.claude_code.hook import NAME
 from device_agent.home import Home
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
 
 _FIRST_PAUSE_S = 0.05
 _LONGEST_PAUSE_S = 2.0

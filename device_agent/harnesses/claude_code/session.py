@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from device_agent.concurrency import Signal
 from device_agent.errors import PeerhailError
@@ -20,8 +19,6 @@ from device_agent.harnesses.claude_code.hook import NAME, TRACES
 from device_agent.harnesses.claude_code.installation import Entry, Installation, access_of, is_automation
 from device_agent.harnesses.claude_code.traces import Trace, read_trace
 from device_agent.model import Ability, Access, Status
-
-T = TypeVar("T")
 
 PARCEL_MESSAGES = 8
 _STOP_S = 20.0
@@ -46,8 +43,8 @@ class Session:
         host: Host,
         installation: Installation,
         entry: Entry,
-        changed: Callable[["Session"], object],
-        exited: Callable[["Session"], object],
+        changed: Callable[[Session], object],
+        exited: Callable[[Session], object],
     ) -> None:
         self.id = entry.session_id
         self.entry = entry
@@ -172,7 +169,7 @@ class Session:
             if not self.automation:
                 self._host.turn_logged(self.id)
 
-    async def until(self, look: Callable[[], T | None], timeout: float | None = None) -> T | None:
+    async def until[T](self, look: Callable[[], T | None], timeout: float | None = None) -> T | None:
         """None when the time is up, or the chat closes first."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
@@ -249,7 +246,7 @@ class Session:
         self._stops_taken += 1
         return "stop"
 
-    async def _order(self, look: Callable[[], T | None]) -> T:
+    async def _order[T](self, look: Callable[[], T | None]) -> T:
         if not (found := await self.until(look)):
             raise PeerhailError("not_found", "This process holds another chat now. Ask again.")
         return found

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -26,8 +26,6 @@ from device_agent.harnesses.codex.terminal import Terminal
 from device_agent.harnesses.codex.wire import Command, Event, Item, Page, Resumed, Thread, ThreadStatus, Turn
 from device_agent.harnesses.watching import on_change
 from device_agent.model import WIDEST, Access, Status
-
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -317,7 +315,7 @@ class Live:
         return True
 
 
-async def quietly(work: Coroutine[Any, Any, T]) -> T | None:
+async def quietly[T](work: Coroutine[Any, Any, T]) -> T | None:
     """For work that nobody waits for, on a thread or a daemon that can go away at any time."""
     try:
         return await work

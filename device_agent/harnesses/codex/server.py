@@ -5,7 +5,7 @@ import itertools
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -15,8 +15,6 @@ from websockets.exceptions import WebSocketException
 from broker.protocol import version
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.codex.installation import Installation
-
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -104,10 +102,10 @@ class Server:
     async def _write(self, **frame: object) -> None:
         try:
             await self._send(msgspec.json.encode(frame))
-        except (WebSocketException, OSError):
+        except WebSocketException, OSError:
             raise _gone() from None
 
-    async def call(self, method: str, answer: type[T], /, **params: Any) -> T:
+    async def call[T](self, method: str, answer: type[T], /, **params: Any) -> T:
         if self.reading.done():
             raise _gone()
         number = next(self._numbers)
@@ -138,7 +136,7 @@ class Server:
         await self._write(id=request, result=result)
 
     @asynccontextmanager
-    async def session(self) -> AsyncIterator["Server"]:
+    async def session(self) -> AsyncIterator[Server]:
         try:
             capabilities = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
             await self.do("initialize", clientInfo=_CLIENT, capabilities=capabilities)

@@ -45,7 +45,7 @@ class Terminal:
         try:
             async with asyncio.timeout(_ASK_S):
                 port = await programs.terminal_port(self._server, self._thread)
-        except (PeerhailError, TimeoutError):
+        except PeerhailError, TimeoutError:
             return
         if not port:
             return

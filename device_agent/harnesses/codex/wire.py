@@ -4,13 +4,11 @@ What has no field here, such as command output and diffs, is skipped by the deco
 `codex app-server generate-json-schema --experimental` prints the whole contract.
 """
 
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from msgspec import Struct
 
 from device_agent.harnesses import speech
-
-T = TypeVar("T")
 
 SERVER_NAME = "peerhail"  # of our MCP server, in Codex's settings
 CLIENT_ID_PREFIX = "peerhail-"  # tells what we put into a chat from what the person typed
@@ -22,7 +20,7 @@ class Record(Struct, frozen=True, kw_only=True, rename="camel"):
     pass
 
 
-class Page(Record, Generic[T], frozen=True):
+class Page[T](Record, frozen=True):
     data: list[T]
     next_cursor: str | None = None
 
