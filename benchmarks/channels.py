@@ -26,8 +26,8 @@ from broker.store.access import issue_signup
 from broker.store.store import Store
 from broker.store.topology import Topology
 from device_agent.concurrency import Alarm, Background
-from device_agent.link import exchange, sealing
-from device_agent.link.calls import Message, decode_calls
+from device_agent.link import envelopes, sealing
+from device_agent.link.schema import Message, decode_calls
 from device_agent.link.session import ACK_BYTES, ACK_DELAY_S
 from tests.support.brokers import RawDevice
 from tests.support.ports import free_port
@@ -211,7 +211,7 @@ class Sealed(Opaque):
         ]
         return [
             (sealing.envelope(keys, roster, roster.account, to, Lane.STORED, body), len(batch))
-            for batch, body in exchange._batches(calls)
+            for batch, body in envelopes._batches(calls)
         ]
 
     def _unwrap(self, envelope):

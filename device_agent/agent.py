@@ -6,57 +6,57 @@ import time
 from pathlib import Path
 
 from device_agent import launcher
-from device_agent.chats.activity import Activity
-from device_agent.chats.adapters import Adapters
+from device_agent.account.account import Account
+from device_agent.account.devices import Devices
+from device_agent.account.hosting import Hosting
+from device_agent.account.invitations import Invitations
+from device_agent.actions.peer_requests import PeerRequests
+from device_agent.approvals.approvals import Approvals
+from device_agent.approvals.notifications import Notifications
+from device_agent.approvals.stalls import Stalls
 from device_agent.chats.announcer import Announcer
-from device_agent.chats.approvals import Approvals
-from device_agent.chats.bookmarks import Bookmarks
 from device_agent.chats.changes import Changes
-from device_agent.chats.checkouts import Checkouts
 from device_agent.chats.coordinator import Coordinator
-from device_agent.chats.courier import Courier
-from device_agent.chats.devices import Devices
 from device_agent.chats.directory import Directory
-from device_agent.chats.follows import Follows
-from device_agent.chats.grants import Grants
-from device_agent.chats.harness_host import HarnessHost
-from device_agent.chats.installations import Installations
-from device_agent.chats.limits import Usage
 from device_agent.chats.local import LocalChats
-from device_agent.chats.orchestra import Orchestra
-from device_agent.chats.reception import Reception
+from device_agent.chats.peer_cache import PeerCache
 from device_agent.chats.registry import Registry
-from device_agent.chats.remembered import Remembered
-from device_agent.chats.remote import Remote
-from device_agent.chats.replies import Replies
-from device_agent.chats.sending import Sending
-from device_agent.chats.stalls import Stalls
-from device_agent.chats.starts import Starts
-from device_agent.chats.task_running import TaskRunning
-from device_agent.chats.task_sending import TaskSending
-from device_agent.chats.tasks import Tasks
 from device_agent.chats.tracing import Tracer
 from device_agent.chats.turns import Turns
-from device_agent.chats.waits import Waits
-from device_agent.chats.watch import Watch
+from device_agent.checkouts.checkouts import Checkouts
 from device_agent.concurrency import Background
 from device_agent.config import Config
+from device_agent.control.adapters import Adapters
+from device_agent.control.harness_host import HarnessHost
+from device_agent.control.installations import Installations
+from device_agent.control.orchestra import Orchestra
+from device_agent.control.starts import Starts
 from device_agent.errors import PeerhailError
+from device_agent.friends.friendship import Friendship
+from device_agent.friends.task_running import TaskRunning
+from device_agent.friends.task_sending import TaskSending
+from device_agent.friends.tasks import Tasks
 from device_agent.home import Home
-from device_agent.hosting import Hosting
-from device_agent.link.account import Account
-from device_agent.link.calls import Message, Notice, Result, Task
-from device_agent.link.carrier import Carrier
-from device_agent.link.exchange import Exchange
+from device_agent.link.envelopes import Envelopes
 from device_agent.link.friends import Friends
-from device_agent.link.friendship import Friendship
-from device_agent.link.invitations import Invitations
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
 from device_agent.link.questions import Questions
+from device_agent.link.schema import Message, Notice, Result, Task
+from device_agent.messages.admission import Admission
+from device_agent.messages.handover import Handover
+from device_agent.messages.replies import Replies
+from device_agent.messages.sending import Sending
+from device_agent.messages.transfer import Transfer
 from device_agent.model import Clock
-from device_agent.notifications import Notifications
+from device_agent.rules.activity import Activity
+from device_agent.rules.grants import Grants
+from device_agent.rules.limits import Usage
 from device_agent.store.database import Database
+from device_agent.waiting.bookmarks import Bookmarks
+from device_agent.waiting.follows import Follows
+from device_agent.waiting.waits import Waits
+from device_agent.waiting.watch import Watch
 
 log = logging.getLogger(__name__)
 
@@ -82,16 +82,16 @@ class Agent:
         self.membership = membership = Membership(database, Path(self.home.keys))
         self.link = link = Link(membership)
         self.friends = friends = Friends(database, membership, link, background)
-        self.exchange = exchange = Exchange(database, membership, friends, link, background)
-        self.carrier = Carrier(database, clock, membership, link, exchange)
-        self.questions = Questions(database, clock, membership, link, exchange, background)
+        self.envelopes = envelopes = Envelopes(database, membership, friends, link, background)
+        self.transfer = Transfer(database, clock, membership, link, envelopes)
+        self.questions = Questions(database, clock, membership, link, envelopes, background)
         self.account = Account(database, clock, membership, link, background)
         self.invitations = Invitations(clock, membership, link, self.account, friends, background)
-        self.friendship = Friendship(membership, friends, exchange)
+        self.friendship = Friendship(membership, friends, envelopes)
 
     def _build_chats(self) -> None:
         database, clock, config, background = self.database, self.clock, self.config, self.background
-        membership, link, carrier, inbox = self.membership, self.link, self.carrier, self.carrier.inbox
+        membership, link, transfer, inbox = self.membership, self.link, self.transfer, self.transfer.inbox
         checkouts = Checkouts(background)
         self.registry = registry = Registry(database, clock, config, checkouts)
         self.tracer = tracer = Tracer(registry, checkouts, background)
@@ -102,46 +102,46 @@ class Agent:
         self.approvals = approvals = Approvals(clock, registry)
         self.grants = Grants(database, clock)
         self.local = local = LocalChats(membership, registry, checkouts, tracer, turns)
-        self.remembered = remembered = Remembered(database, membership, link)
+        self.peer_cache = peer_cache = PeerCache(database, membership, link)
         self.announcer = Announcer(config, membership, link, self.questions, registry, local)
-        self.directory = directory = Directory(membership, link, self.questions, registry, local, remembered)
-        self.reception = reception = Reception(
+        self.directory = directory = Directory(membership, link, self.questions, registry, local, peer_cache)
+        self.admission = admission = Admission(
             database, clock, membership, inbox, registry, usage, approvals, activity
         )
-        self.devices = Devices(clock, membership, link, reception)
-        self.courier = courier = Courier(
-            database, clock, inbox, registry, reception, turns, replies, background
+        self.devices = Devices(clock, membership, link, admission)
+        self.handover = handover = Handover(
+            database, clock, inbox, registry, admission, turns, replies, background
         )
         self.sending = sending = Sending(
             database,
             clock,
             link=link,
-            carrier=carrier,
+            transfer=transfer,
             registry=registry,
             directory=directory,
-            reception=reception,
+            admission=admission,
             turns=turns,
             usage=usage,
             approvals=approvals,
             grants=self.grants,
         )
-        watch = Watch(clock, link, carrier, registry, local, remembered, directory, courier, turns)
-        self.bookmarks = bookmarks = Bookmarks(database, clock, carrier.outbox, registry, directory, turns)
+        watch = Watch(clock, link, transfer, registry, local, peer_cache, directory, handover, turns)
+        self.bookmarks = bookmarks = Bookmarks(database, clock, transfer.outbox, registry, directory, turns)
         self.follows = follows = Follows(
             database,
             clock,
             registry=registry,
             turns=turns,
-            reception=reception,
-            courier=courier,
+            admission=admission,
+            handover=handover,
             sending=sending,
             watch=watch,
             bookmarks=bookmarks,
             background=background,
         )
-        self.waits = Waits(registry, directory, courier, watch, bookmarks, follows)
+        self.waits = Waits(registry, directory, handover, watch, bookmarks, follows)
         self.stalls = Stalls(clock, registry, approvals, background)
-        self.remote = Remote(config, registry, local, remembered, reception, watch, activity)
+        self.remote = PeerRequests(config, registry, local, peer_cache, admission, watch, activity)
         installations = Installations(database, config)
         starts = Starts(membership, installations, registry, turns, usage, approvals, sending, background)
         self.orchestra = Orchestra(
@@ -155,7 +155,7 @@ class Agent:
             watch=watch,
             background=background,
         )
-        self.tasks = tasks = Tasks(database, clock, self.friends, carrier, approvals)
+        self.tasks = tasks = Tasks(database, clock, self.friends, transfer, approvals)
         self.task_sending = TaskSending(
             clock,
             tasks=tasks,
@@ -171,7 +171,7 @@ class Agent:
             clock,
             tasks=tasks,
             friends=self.friends,
-            carrier=carrier,
+            transfer=transfer,
             approvals=approvals,
             starts=starts,
             watch=watch,
@@ -196,18 +196,18 @@ class Agent:
         self.adapters = Adapters(self.host, installations, registry, sending)
 
     def _connect_parts(self) -> None:
-        self.carrier.receive(Message, self.reception.arrive, self.courier.expect)
-        self.carrier.receive(Notice, self.courier.expect)
-        self.carrier.receive(Task, self.task_running.task_arrived, self.courier.expect)
-        self.carrier.receive(Result, self.task_sending.result_arrived)
+        self.transfer.receive(Message, self.admission.arrive, self.handover.expect)
+        self.transfer.receive(Notice, self.handover.expect)
+        self.transfer.receive(Task, self.task_running.task_arrived, self.handover.expect)
+        self.transfer.receive(Result, self.task_sending.result_arrived)
         self.host.interruptions.listen(self.orchestra.stop_agents)
         self.stalls.began.listen(self.follows.stalled)
         self.questions.answerer = self.remote.answer
-        self.exchange.turned_away.listen(self.remote.turned_away)
+        self.envelopes.turned_away.listen(self.remote.turned_away)
         self.approvals.arrived.listen(Notifications(self.config, self.background).announce)
         self.account.leaving.listen(lambda _: self.friendship.take_leave())
-        self.membership.departed.listen(self.carrier.part_with)
-        self.friends.departed.listen(self.carrier.part_with)
+        self.membership.departed.listen(self.transfer.part_with)
+        self.friends.departed.listen(self.transfer.part_with)
         self.link.changed.listen(lambda _: self.link.session or self.background.spawn(self.hosting.revive()))
 
     async def start(self) -> None:
@@ -238,11 +238,11 @@ class Agent:
 
     def tidy(self) -> None:
         """Keeps what is on disk bounded."""
-        self.courier.sweep()
+        self.handover.sweep()
         self.turns.prune(self.registry.get)
         parts = (
-            self.carrier.outbox,
-            self.carrier.inbox,
+            self.transfer.outbox,
+            self.transfer.inbox,
             self.usage,
             self.grants,
             self.bookmarks,
@@ -260,10 +260,10 @@ class Agent:
     async def stop(self) -> None:
         await self.adapters.close()
         self.announcer.flush()
-        self.carrier.close()
+        self.transfer.close()
         self.database.commit()
         await self.link.stop()
         await self.background.close()
         await self.hosting.stop()
-        self.courier.close()
+        self.handover.close()
         self.database.close()

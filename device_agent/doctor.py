@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 from broker.protocol.roster import Member
 from device_agent import launcher
 from device_agent.agent import Agent
-from device_agent.chats.caller import PERSON
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Check
-from device_agent.link.calls import Ping
+from device_agent.link.schema import Ping
 from device_agent.link.socket import proxy_for
+from device_agent.rules.caller import PERSON
 
 
 async def examine(agent: Agent, environ: Mapping[str, str]) -> list[Check]:

@@ -17,11 +17,11 @@ from benchmarks.rounds import median_ms
 from benchmarks.rows import at_most, limit
 from benchmarks.scenarios.scale import INTERFACES, reading, scenario, timings
 from broker.protocol.wire import encode
-from device_agent.chats.activity import Activity
-from device_agent.link.calls import decode_mail
-from device_agent.link.inbox import Inbox
-from device_agent.link.outbox import Outbox
+from device_agent.link.schema import decode_mail
+from device_agent.messages.inbox import Inbox
+from device_agent.messages.outbox import Outbox
 from device_agent.model import new_id
+from device_agent.rules.activity import Activity
 from device_agent.store.database import Database
 from device_agent.store.transcripts import Transcripts
 

@@ -14,7 +14,7 @@ from benchmarks.ours import account
 from benchmarks.peers import Hcom, Puenteo, hcom_pair, puenteo_pair
 from benchmarks.rounds import Scenario, median_ms, percentiles
 from benchmarks.rows import Row, at_least, faster, limit
-from device_agent.chats import limits
+from device_agent.rules import limits
 
 _WARM_UP = 3
 _MESSAGES = 117

@@ -11,14 +11,14 @@ from benchmarks.arrivals import PATIENCE_S, check
 from benchmarks.channels import Nats, Opaque, OurBroker, Sealed
 from benchmarks.rounds import Scenario
 from benchmarks.rows import Row, at_least, at_most
-from device_agent.link import carrier
+from device_agent.messages import transfer
 
 _ROUND_S = 1.5
 _WINDOW = 4096  # messages under way
 _PAIRS = 50
 
 SYNCED, PACKED, DEFAULT = "NATS sync always", "NATS packed by 64", "NATS default"
-_PACKED_ALIKE, _ONE_STREAM = f"NATS packed by {carrier._BATCH}", "NATS sync always, one stream"
+_PACKED_ALIKE, _ONE_STREAM = f"NATS packed by {transfer._BATCH}", "NATS sync always, one stream"
 
 
 async def _drive(channel, until, batch, window):
@@ -90,9 +90,9 @@ SCENARIOS = [
         "broker",
         "one pair at full speed; only peerhail's messages are sealed and signed",
         _sides(
-            {"batch": carrier._BATCH, "window": _WINDOW},
+            {"batch": transfer._BATCH, "window": _WINDOW},
             Sealed,
-            {PACKED: {"pack": 64}, _PACKED_ALIKE: {"pack": carrier._BATCH}},
+            {PACKED: {"pack": 64}, _PACKED_ALIKE: {"pack": transfer._BATCH}},
         ),
         [
             Row(

@@ -8,15 +8,15 @@ from broker.protocol.codes import FriendInvite, Invitation, Invite, RecoveryCode
 from broker.protocol.origin import Endpoint, is_loopback, origin_of
 from broker.protocol.quantities import parse_listen
 from broker.protocol.version import __version__
+from device_agent.account.account import checked_name
+from device_agent.account.hosting import Options, running_broker
 from device_agent.agent import Agent
 from device_agent.api.methods import Call, Who, method, person_only
-from device_agent.chats.caller import PERSON
 from device_agent.errors import PeerhailError
-from device_agent.hosting import Options, running_broker
-from device_agent.link.account import checked_name
-from device_agent.link.calls import Ping
+from device_agent.link.schema import Ping
 from device_agent.model import moment
 from device_agent.pasted import pasted
+from device_agent.rules.caller import PERSON
 
 
 def public_endpoint(agent: Agent) -> Endpoint:
@@ -54,7 +54,7 @@ def _status(agent: Agent) -> dict[str, object]:
     broker: dict[str, object] = {"url": public_endpoint(agent).url if roster else running and running.url}
     if running:
         broker["pid"] = running.pid
-    conflict = agent.exchange.conflict and membership.trusted(agent.exchange.conflict)
+    conflict = agent.envelopes.conflict and membership.trusted(agent.envelopes.conflict)
     return {
         "device": {"id": membership.keys.id, "name": membership.name},
         "account": roster and roster.account,
@@ -66,8 +66,8 @@ def _status(agent: Agent) -> dict[str, object]:
         or (f"The roster of {conflict.name} conflicts with this device's." if conflict else None),
         "broker": broker if broker["url"] else None,
         "waiting": {
-            "outgoing": agent.carrier.outbox.open_count(),
-            "incoming": agent.carrier.inbox.open_count(),
+            "outgoing": agent.transfer.outbox.open_count(),
+            "incoming": agent.transfer.inbox.open_count(),
         },
         "approvals": len(agent.approvals.pending()),
         "harnesses": agent.adapters.connected(),

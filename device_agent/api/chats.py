@@ -6,7 +6,7 @@ import msgspec
 
 from device_agent.api.methods import Call, Who, method
 from device_agent.chats.changes import Update
-from device_agent.chats.starts import FORK_PROMPT, Plan
+from device_agent.control.starts import FORK_PROMPT, Plan
 from device_agent.model import Level
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
@@ -52,7 +52,7 @@ async def messages(call: Call, id: str | None = None, count: Count = 1000) -> di
     """Oldest first. A chat sees only its own."""
     sending = call.agent.sending
     sent = (
-        [sending.sent(call.caller, id)] if id else call.agent.carrier.outbox.latest(count, call.caller.chat)
+        [sending.sent(call.caller, id)] if id else call.agent.transfer.outbox.latest(count, call.caller.chat)
     )
     return {"messages": [sending.report(one) for one in sent]}
 

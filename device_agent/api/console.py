@@ -6,16 +6,16 @@ from itertools import islice
 
 from device_agent.agent import Agent
 from device_agent.api.methods import Call, Who, method
-from device_agent.chats.registry import Viewer
-from device_agent.chats.remembered import KEPT
+from device_agent.chats.peer_cache import KEPT
 from device_agent.console import prompts
 from device_agent.console.prompts import Part, Sender
 from device_agent.harnesses import script
-from device_agent.link.calls import Mail, Message
-from device_agent.link.inbox import Received
-from device_agent.link.outbox import Sent
+from device_agent.link.schema import Mail, Message
 from device_agent.masking import mask
+from device_agent.messages.inbox import Received
+from device_agent.messages.outbox import Sent
 from device_agent.model import HERE, State, Turn, Value, moment
+from device_agent.rules.caller import Viewer
 lazy from device_agent.console.server import Console
 
 _SHOWN = 50  # of a chat's messages, and of its activity rows
@@ -103,10 +103,10 @@ def _attribute(turns: list[Turn], passages: list[Passage]) -> list[list[Part]]:
 
 def _passages(agent: Agent, chat: str, device: str) -> list[Passage]:
     """Those to the chat, then those from it, each oldest first."""
-    outbox = agent.carrier.outbox
+    outbox = agent.transfer.outbox
     if device != HERE:
         return [_sent(agent, one, incoming=True) for one in outbox.latest_to(_SHOWN, device, chat)]
-    passages = [_received(agent, one) for one in agent.carrier.inbox.latest(chat, _SHOWN)]
+    passages = [_received(agent, one) for one in agent.transfer.inbox.latest(chat, _SHOWN)]
     passages += (_sent(agent, one, incoming=False) for one in outbox.latest(_SHOWN, chat))
     return passages
 
@@ -121,7 +121,7 @@ def _received(agent: Agent, item: Received) -> Passage:
     return Passage(
         id=item.mail.id,
         incoming=True,
-        sender=_sender(item.mail, None if item.peer == HERE else agent.reception.device_name(item.peer)),
+        sender=_sender(item.mail, None if item.peer == HERE else agent.admission.device_name(item.peer)),
         text=item.mail.text,
         state=item.state,
         reason=item.why.message if item.why else None,

@@ -14,11 +14,11 @@ import msgspec
 from msgspec import Struct
 
 from device_agent.agent import Agent
-from device_agent.chats.caller import PERSON, UNKNOWN, Caller
-from device_agent.chats.identity import Stranger
+from device_agent.control.identity import Stranger
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Line
 from device_agent.model import Level
+from device_agent.rules.caller import PERSON, UNKNOWN, Caller
 
 log = logging.getLogger(__name__)
 

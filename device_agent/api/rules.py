@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from device_agent.api.chats import Count
 from device_agent.api.methods import Call, Who, method
-from device_agent.chats import limits
-from device_agent.chats.approvals import Terms
-from device_agent.chats.folders import on_disk
+from device_agent.approvals.approvals import Terms
+from device_agent.checkouts.folders import on_disk
 from device_agent.errors import PeerhailError
 from device_agent.model import Access
+from device_agent.rules import limits
 from device_agent.text import legible
 
 _DEFAULT_GRANT_MESSAGES = 10
@@ -59,9 +59,9 @@ async def set_policy(
     cap: Access | None = None,
 ) -> dict[str, object]:
     """What is left out stays as it is."""
-    member, reception = call.agent.directory.peer(device), call.agent.reception
-    policy = reception.policy(member.id)
-    policy = reception.policies[member.id] = replace(
+    member, admission = call.agent.directory.peer(device), call.agent.admission
+    policy = admission.policy(member.id)
+    policy = admission.policies[member.id] = replace(
         policy, messages=messages or policy.messages, cap=cap or policy.cap
     )
     return {"device": member.name, "policy": policy}

@@ -1,1 +1,1 @@
-"""What a chat is and what it may do to another. `coordinator` applies every rule here, for every surface."""
+"""Which chats there are, here and on other devices, and how an address finds one."""

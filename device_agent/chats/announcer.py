@@ -1,15 +1,16 @@
 """Tells the account's online devices which chats this one has, as they change."""
 
 from device_agent.chats.local import LocalChats
-from device_agent.chats.registry import Audience, Registry, Viewer
-from device_agent.chats.remembered import KEPT
+from device_agent.chats.peer_cache import KEPT
+from device_agent.chats.registry import Audience, Registry
 from device_agent.concurrency import Alarm
 from device_agent.config import Config
-from device_agent.link.calls import Announce
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
 from device_agent.link.questions import Questions
+from device_agent.link.schema import Announce
 from device_agent.model import ChatView
+from device_agent.rules.caller import Viewer
 
 # A change that bears on addressing or on the ceiling goes at once. Status and the like are gathered.
 _GATHER_S = 0.5

@@ -4,14 +4,14 @@ import asyncio
 
 from msgspec.structs import asdict
 
-from device_agent.chats import limits
-from device_agent.chats.approvals import Approvals
-from device_agent.chats.caller import Caller, Target
-from device_agent.chats.limits import Tally, Usage
+from device_agent.approvals.approvals import Approvals
 from device_agent.chats.local import check_in_use
-from device_agent.chats.registry import LocalChat, Registry, Viewer
+from device_agent.chats.registry import LocalChat, Registry
 from device_agent.errors import PeerhailError
 from device_agent.model import Ability, Status, Value, new_id
+from device_agent.rules import limits
+from device_agent.rules.caller import Caller, Target, Viewer
+from device_agent.rules.limits import Tally, Usage
 
 
 class Update(Value, frozen=True, kw_only=True):

@@ -5,24 +5,24 @@ from contextlib import AbstractContextManager, nullcontext
 
 from msgspec import Struct
 
-from device_agent.chats import limits
-from device_agent.chats.activity import Act, Activity, Step
-from device_agent.chats.bookmarks import Bookmarks
-from device_agent.chats.caller import PERSON, Caller, Target
 from device_agent.chats.changes import Changes, Update
 from device_agent.chats.directory import Directory, Survey
-from device_agent.chats.follows import Follows
 from device_agent.chats.local import LocalChats, check_in_use
-from device_agent.chats.orchestra import Assignment, Orchestra, Proposal, RoleResult
 from device_agent.chats.registry import LocalChat, Registry
-from device_agent.chats.sending import Report, Sending
-from device_agent.chats.starts import Plan, Starts
-from device_agent.chats.task_sending import TaskSending
-from device_agent.chats.waits import Waited, Waits
 from device_agent.config import Config
+from device_agent.control.orchestra import Assignment, Orchestra, Proposal, RoleResult
+from device_agent.control.starts import Plan, Starts
 from device_agent.errors import PeerhailError
-from device_agent.link.calls import WaitForChat
+from device_agent.friends.task_sending import TaskSending
+from device_agent.link.schema import WaitForChat
+from device_agent.messages.sending import Report, Sending
 from device_agent.model import HERE, ChatView, Level, Reading
+from device_agent.rules import limits
+from device_agent.rules.activity import Act, Activity, Step
+from device_agent.rules.caller import PERSON, Caller, Target
+from device_agent.waiting.bookmarks import Bookmarks
+from device_agent.waiting.follows import Follows
+from device_agent.waiting.waits import Waited, Waits
 
 _READS = (Act.LIST, Act.READ, Act.WAIT)
 

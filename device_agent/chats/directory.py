@@ -7,17 +7,18 @@ from msgspec.structs import replace
 
 from broker.protocol.names import fold
 from broker.protocol.roster import Member
-from device_agent.chats import addresses, limits
-from device_agent.chats.caller import Caller, Target
+from device_agent.chats import addresses
 from device_agent.chats.local import LocalChats
-from device_agent.chats.registry import Registry, Viewer
-from device_agent.chats.remembered import Remembered
+from device_agent.chats.peer_cache import PeerCache
+from device_agent.chats.registry import Registry
 from device_agent.errors import PeerhailError
-from device_agent.link.calls import Answer, FindChat, ListChats, Question, ReadChat
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
 from device_agent.link.questions import ANSWER_S, Questions
+from device_agent.link.schema import Answer, FindChat, ListChats, Question, ReadChat
 from device_agent.model import HERE, ChatView, Listing, Reading, Status, Value
+from device_agent.rules import limits
+from device_agent.rules.caller import Caller, Target, Viewer
 
 # A list or a look-up has a remembered answer to fall back on, so a hung device holds it up only briefly.
 _BRIEFLY_S = 3.0
@@ -52,14 +53,14 @@ class Directory:
         questions: Questions,
         registry: Registry,
         local: LocalChats,
-        remembered: Remembered,
+        peer_cache: PeerCache,
     ) -> None:
         self._membership = membership
         self._link = link
         self._questions = questions
         self._registry = registry
         self._local = local
-        self._remembered = remembered
+        self._peer_cache = peer_cache
 
     async def ask(
         self, caller: Caller, device: str, question: Question, patience_s: float = ANSWER_S
@@ -129,7 +130,7 @@ class Directory:
                     wanted, skip=len(chats), count=min(limits.LIST_LENGTH, wanted.count - len(chats))
                 )
                 listing = (await self.ask(caller, device, page, _BRIEFLY_S)).listing or Listing([])
-                chats += (self._remembered.placed(device, chat) for chat in listing.chats)
+                chats += (self._peer_cache.placed(device, chat) for chat in listing.chats)
                 if not (listing.more and listing.chats) or len(chats) >= wanted.count:
                     return Listing(list({chat.id: chat for chat in chats}.values()), listing.more)
         except PeerhailError as error:
@@ -143,7 +144,7 @@ class Directory:
     def _last_known(self, device: str, project: str | None) -> list[ChatView]:
         return [
             replace(chat, status=Status.UNKNOWN)
-            for chat in self._remembered.all(device)
+            for chat in self._peer_cache.all(device)
             if not project or project == chat.checkout or fold(project) == fold(chat.project or "")
         ]
 
@@ -159,7 +160,7 @@ class Directory:
 
     def _at_hand(self, caller: Caller, device: str) -> list[ChatView]:
         return (
-            self._local.recent(caller.viewer, 200).chats if device == HERE else self._remembered.all(device)
+            self._local.recent(caller.viewer, 200).chats if device == HERE else self._peer_cache.all(device)
         )
 
     def split(self, address: str) -> tuple[str, str | None]:
@@ -198,7 +199,7 @@ class Directory:
         return (
             self._local.find(name, caller.viewer).chats
             if device == HERE
-            else self._remembered.find(device, name)
+            else self._peer_cache.find(device, name)
         )
 
     def _must_ask(self, device: str, name: str, known: list[ChatView]) -> bool:
@@ -206,7 +207,7 @@ class Directory:
             return False
         by_id = any(chat.id == name for chat in known)
         return not by_id and not (
-            known and self._remembered.is_complete(device) and not addresses.branch_of(name)
+            known and self._peer_cache.is_complete(device) and not addresses.branch_of(name)
         )
 
     async def _find_there(
@@ -221,7 +222,7 @@ class Directory:
             elif error.code != "device_offline":
                 raise
             return None
-        return [self._remembered.placed(device, chat) for chat in listing.chats]
+        return [self._peer_cache.placed(device, chat) for chat in listing.chats]
 
     def _why_not_found(self, name: str, device: str | None) -> str:
         if device is None and "@" in name:
@@ -241,9 +242,9 @@ class Directory:
                 return self._local.view(self._registry.require(target.chat.id, viewer))
             return target.chat
         found = [
-            chat for chat in self._remembered.find(target.device, target.chat.id) if chat.id == target.chat.id
+            chat for chat in self._peer_cache.find(target.device, target.chat.id) if chat.id == target.chat.id
         ]
-        return found[0] if found else self._remembered.placed(target.device, target.chat)
+        return found[0] if found else self._peer_cache.placed(target.device, target.chat)
 
     async def refreshed(self, caller: Caller, target: Target) -> Target:
         """The same chat as it is now, as far as its device can be asked."""
@@ -267,4 +268,4 @@ class Directory:
         ).reading
         if not reading:
             raise garbled()
-        return replace(reading, chat=self._remembered.placed(target.device, reading.chat))
+        return replace(reading, chat=self._peer_cache.placed(target.device, reading.chat))

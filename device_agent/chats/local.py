@@ -6,16 +6,18 @@ from itertools import islice
 from pathlib import Path
 
 from broker.protocol.names import fold
-from device_agent.chats import addresses, limits
-from device_agent.chats.checkouts import Checkouts
-from device_agent.chats.registry import LocalChat, Registry, Viewer
+from device_agent.chats import addresses
+from device_agent.chats.registry import LocalChat, Registry
 from device_agent.chats.tracing import Tracer
 from device_agent.chats.turns import Turns
+from device_agent.checkouts.checkouts import Checkouts
 from device_agent.errors import PeerhailError
-from device_agent.link.calls import ListChats
 from device_agent.link.membership import Membership
+from device_agent.link.schema import ListChats
 from device_agent.masking import mask
 from device_agent.model import ChatView, Listing, Reading, Transcript, Turn, moment
+from device_agent.rules import limits
+from device_agent.rules.caller import Viewer
 from device_agent.text import clip, legible
 
 _PATH_LENGTH = 300

@@ -12,15 +12,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from broker.protocol.names import fold
-from device_agent.chats import addresses, limits
-from device_agent.chats.checkouts import Checkouts
-from device_agent.chats.privacy import Privacy, Verdict
+from device_agent.chats import addresses
+from device_agent.checkouts.checkouts import Checkouts
 from device_agent.concurrency import Signal
 from device_agent.config import Config
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat, Harness
 from device_agent.masking import mask
 from device_agent.model import Clock
+from device_agent.rules import limits
+from device_agent.rules.caller import Viewer
+from device_agent.rules.privacy import Privacy, Verdict
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 from device_agent.text import one_line
@@ -42,12 +44,6 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     role: str | None = None  # it is an agent of the orchestrator that is its parent
     tools: bool = True
     gone_at: float = 0  # since when no harness has reported it
-
-
-class Viewer(Enum):
-    PERSON = auto()  # at this device
-    REMOTE_PERSON = auto()
-    CHAT = auto()  # on any device
 
 
 class Audience(Enum):

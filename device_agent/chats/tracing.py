@@ -5,10 +5,10 @@ import logging
 import time
 from contextlib import suppress
 
-from device_agent.chats.checkouts import Checkouts
-from device_agent.chats.folders import identity
-from device_agent.chats.places import locate
 from device_agent.chats.registry import Registry
+from device_agent.checkouts.checkouts import Checkouts
+from device_agent.checkouts.folders import identity
+from device_agent.checkouts.places import locate
 from device_agent.concurrency import Background, Signal
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Past

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from device_agent.chats import limits
-from device_agent.chats.limits import Usage
 from device_agent.concurrency import Signal
 from device_agent.harnesses import speech
 from device_agent.harnesses.base import Chat
 from device_agent.model import Clock, Status
+from device_agent.rules import limits
+from device_agent.rules.limits import Usage
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 

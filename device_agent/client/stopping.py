@@ -58,7 +58,7 @@ def stop_device(home: Home) -> bool:
     """A hosted broker outlives an agent that was killed."""
     stopped = _stop_agent(home)
     if os.path.isdir(home.broker):
-        from device_agent.hosting import running_broker, stop_broker
+        from device_agent.account.hosting import running_broker, stop_broker
 
         stopped |= running_broker(home) is not None
         stop_broker(home)
@@ -66,8 +66,8 @@ def stop_device(home: Home) -> bool:
 
 
 def examine_stopped(home: Home, outage: PeerhailError) -> list[results.Check]:
+    from device_agent.account.hosting import running_broker
     from device_agent.config import load_settings
-    from device_agent.hosting import running_broker
 
     checks = [results.Check(subject="agent", ok=False, finding=outage.message, fix=None)]
     try:

@@ -8,9 +8,9 @@ from typing import Literal
 
 import msgspec
 
-from device_agent.chats import labels
 from device_agent.harnesses import tag
 from device_agent.model import Value
+from device_agent.rules import labels
 
 Kind = Literal["chat", "person", "friend", "orchestrator", "peerhail"]
 

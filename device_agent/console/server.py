@@ -115,15 +115,15 @@ class Console:
         for signal, *topics in (
             (agent.registry.changed, "chats"),
             (agent.turns.changed, "chats"),
-            (agent.remembered.changed, "chats"),
+            (agent.peer_cache.changed, "chats"),
             (agent.link.changed, "devices", "chats", "mail"),
             (agent.link.seen, "devices", "chats", "mail"),
             (agent.membership.changed, "devices", "chats"),
             (agent.config.changed, "devices"),
             (agent.friends.changed, "friends", "requests"),
             (agent.approvals.changed, "requests"),
-            (agent.carrier.inbox.changed, "mail", "requests"),
-            (agent.carrier.outbox.changed, "mail"),
+            (agent.transfer.inbox.changed, "mail", "requests"),
+            (agent.transfer.outbox.changed, "mail"),
             (agent.activity.changed, "activity"),
         ):
             signal.listen(partial(self._note, tuple(topics)))

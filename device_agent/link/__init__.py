@@ -1,1 +1,1 @@
-"""The link to the broker, and all that crosses it: sealing, mail, remote calls and pairing."""
+"""The link to the broker, whom this device trusts across it, and what devices can say to each other."""

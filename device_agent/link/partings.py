@@ -8,9 +8,9 @@ from broker.protocol.envelope import Envelope, Lane
 from broker.protocol.roster import Member
 from broker.protocol.wire import encode
 from device_agent.link import sealing
-from device_agent.link.calls import Parting
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
+from device_agent.link.schema import Parting
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 

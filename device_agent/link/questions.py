@@ -9,10 +9,10 @@ from broker.protocol.envelope import Lane
 from broker.protocol.frames import Problem
 from device_agent.concurrency import Background, Signal
 from device_agent.errors import PeerhailError
-from device_agent.link.calls import Answer, Ask, Question, Stale
-from device_agent.link.exchange import Exchange
+from device_agent.link.envelopes import Envelopes
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
+from device_agent.link.schema import Answer, Ask, Question, Stale
 from device_agent.model import Clock, Why, new_id
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
@@ -32,13 +32,13 @@ class Questions:
         clock: Clock,
         membership: Membership,
         link: Link,
-        exchange: Exchange,
+        envelopes: Envelopes,
         background: Background,
     ) -> None:
         self._clock = clock
         self._membership = membership
         self._link = link
-        self._exchange = exchange
+        self._envelopes = envelopes
         self._background = background
         self._serial = 0
         self._serials_seen = Shelf(database, "serial", int)
@@ -47,9 +47,9 @@ class Questions:
         self._answering: Counter[str] = Counter()
         self.answerer: Answerer | None = None
         self.reachable = Signal()  # by device: it has a new connection, or we do
-        exchange.handle(Ask, self._asked)
-        exchange.handle(Answer, self._answered)
-        exchange.handle(Stale, self._stale)
+        envelopes.handle(Ask, self._asked)
+        envelopes.handle(Answer, self._answered)
+        envelopes.handle(Stale, self._stale)
         link.seen.listen(self._disturbed)
         membership.departed.listen(self._disturbed)
         link.changed.listen(lambda _: self._all_disturbed())
@@ -95,7 +95,7 @@ class Questions:
 
     def _send(self, device: str, id: str, question: Question, asker: str | None) -> None:
         self._serial = max(self._serial + 1, int(self._clock() * 1e6))
-        self._exchange.send(device, Lane.LIVE, [Ask(id, self._serial, asker, question)], self._bounced)
+        self._envelopes.send(device, Lane.LIVE, [Ask(id, self._serial, asker, question)], self._bounced)
 
     def _resolve(self, id: str, answer: Answer | Stale | None, device: str | None = None) -> None:
         if (pending := self._pending.get(id)) and device in (None, pending[0]) and not pending[1].done():
@@ -126,7 +126,7 @@ class Questions:
     def _asked(self, device: str, ask: Ask) -> None:
         seen = self._serials_seen.get(device, 0)
         if ask.serial <= seen:
-            self._exchange.send(device, Lane.LIVE, [Stale(ask.id, seen)])
+            self._envelopes.send(device, Lane.LIVE, [Stale(ask.id, seen)])
             return
         self._serials_seen[device] = ask.serial
         self._background.spawn(self._answer(device, ask))
@@ -139,12 +139,12 @@ class Questions:
                     "rate_limited", f"That device already works on {_MAX_ANSWERING} calls from this one."
                 )
             if self.answerer and (answer := await self.answerer(device, ask)):
-                self._exchange.send(device, Lane.LIVE, [answer])
+                self._envelopes.send(device, Lane.LIVE, [answer])
         except PeerhailError as error:
-            self._exchange.send(device, Lane.LIVE, [Answer(ask.id, why=Why.of(error))])
+            self._envelopes.send(device, Lane.LIVE, [Answer(ask.id, why=Why.of(error))])
         except Exception:
             log.exception("a remote call failed")
             why = Why("internal", "The other device failed to answer; its agent.log has the details.")
-            self._exchange.send(device, Lane.LIVE, [Answer(ask.id, why=why)])
+            self._envelopes.send(device, Lane.LIVE, [Answer(ask.id, why=why)])
         finally:
             self._answering[device] -= 1

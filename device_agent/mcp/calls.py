@@ -14,14 +14,14 @@ from msgspec import Struct
 
 from device_agent.agent import Agent
 from device_agent.api.methods import explained
-from device_agent.chats import limits
-from device_agent.chats.caller import Caller, Prompt
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
 from device_agent.mcp import marks, prompts, results
 from device_agent.mcp.catalog import TOOLS, Call, Tool
 from device_agent.mcp.prompts import Detour
 from device_agent.mcp.seat import Seat
+from device_agent.rules import limits
+from device_agent.rules.caller import Caller, Prompt
 
 # Soon, to say what a call is held up by; then often enough for a client that gives up after a silent minute.
 _FIRST_PROGRESS_S = 1.0

@@ -13,11 +13,11 @@ from msgspec import Struct
 
 from device_agent.agent import Agent
 from device_agent.api.methods import parameters
-from device_agent.chats.activity import Act
-from device_agent.chats.caller import Caller
 from device_agent.errors import PeerhailError
 from device_agent.mcp import marks
-from device_agent.mcp.mail import Mailbox
+from device_agent.rules.activity import Act
+from device_agent.rules.caller import Caller
+from device_agent.waiting.pickup import Mailbox
 
 _PLAIN = {
     kinds.StrType: "string",

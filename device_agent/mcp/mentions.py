@@ -8,11 +8,11 @@ from functools import cache
 from msgspec import Struct
 
 from device_agent.agent import Agent
-from device_agent.chats.caller import Caller
-from device_agent.chats.labels import defused, named
 from device_agent.concurrency import Alarm, Signal
 from device_agent.errors import PeerhailError
 from device_agent.model import ChatView
+from device_agent.rules.caller import Caller
+from device_agent.rules.labels import defused, named
 from device_agent.text import one_line
 
 CHATS = 8
@@ -67,7 +67,7 @@ class Mentions:
         self._known: tuple[list[Mention], list[ChatView]] | None = None
         self.changed = Signal()  # something has that the menu might show
         self._settled = Alarm(self.changed.fire)
-        for part in (agent.registry, agent.remembered, agent.membership, agent.friends, agent.config):
+        for part in (agent.registry, agent.peer_cache, agent.membership, agent.friends, agent.config):
             part.changed.listen(self._touch)
 
     def _touch(self, _: str) -> None:

@@ -8,8 +8,8 @@ from mcp.server import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from pydantic import ValidationError
 
-from device_agent.chats.caller import Approval
-from device_agent.chats.labels import named, quoted
+from device_agent.rules.caller import Approval
+from device_agent.rules.labels import named, quoted
 
 _FIELD = "approve"
 # Required, so a harness that accepts by itself, with an empty form, has answered nothing. It starts at no,

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from broker.protocol.quantities import format_duration
-from device_agent.chats.activity import Act
-from device_agent.chats.devices import DeviceView
+from device_agent.account.devices import DeviceView
 from device_agent.chats.directory import Survey
-from device_agent.chats.labels import DATA, named, quoted
-from device_agent.chats.orchestra import RoleResult
-from device_agent.chats.reception import CLOSED
-from device_agent.chats.sending import Report
-from device_agent.chats.waits import Waited
+from device_agent.control.orchestra import RoleResult
 from device_agent.errors import CUT_SHORT, EARLIER, PeerhailError
 from device_agent.families import family_order
+from device_agent.messages.admission import CLOSED
+from device_agent.messages.sending import Report
 from device_agent.model import Ability, ChatView, Finding, Outcome, Reading, State, Status, Why
+from device_agent.rules.activity import Act
+from device_agent.rules.labels import DATA, named, quoted
+from device_agent.waiting.waits import Waited
 
 _FROM_OTHERS = f"What is quoted comes from other chats. {DATA}"
 _FILES_SHOWN = 5

@@ -8,14 +8,14 @@ import msgspec
 from msgspec import Struct
 
 from device_agent.agent import Agent
-from device_agent.chats.caller import Caller
-from device_agent.chats.identity import Stranger
 from device_agent.chats.registry import LocalChat
+from device_agent.control.identity import Stranger
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Line
 from device_agent.harnesses.script import Arrival
-from device_agent.mcp.mail import Mailbox, Turn
 from device_agent.model import Access, Level
+from device_agent.rules.caller import Caller
+from device_agent.waiting.pickup import Mailbox, Turn
 
 
 class _Greeting(Struct, frozen=True):

@@ -6,18 +6,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from device_agent.chats import limits
-from device_agent.chats.activity import Act
 from device_agent.chats.changes import Update
-from device_agent.chats.labels import named
-from device_agent.chats.orchestra import Assignment
 from device_agent.chats.registry import LocalChat
-from device_agent.chats.starts import FORK_PROMPT, Plan
 from device_agent.config import Settings
+from device_agent.control.orchestra import Assignment
+from device_agent.control.starts import FORK_PROMPT, Plan
 from device_agent.errors import PeerhailError
 from device_agent.mcp import marks, results
 from device_agent.mcp.catalog import TOOLS, Call, tool
 from device_agent.model import Level, Outcome
+from device_agent.rules import limits
+from device_agent.rules.activity import Act
+from device_agent.rules.labels import named
 
 _INSTRUCTIONS = (
     "Work with the person's other AI chats, on this and their other devices. "

@@ -11,11 +11,15 @@ import pytest
 
 import device_agent
 from device_agent import Client, PeerhailError, results
-from device_agent.chats import activity, caller, devices, grants, limits, orchestra, sending, starts, tasks
+from device_agent.account import devices
 from device_agent.client import pool
 from device_agent.config import Role
+from device_agent.control import orchestra, starts
+from device_agent.friends import tasks
 from device_agent.harnesses.base import Check
+from device_agent.messages import sending
 from device_agent.model import ChatView, Reading
+from device_agent.rules import activity, caller, grants, limits
 from tests.support.waiting import eventually
 
 

@@ -4,9 +4,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from device_agent.chats.caller import PERSON
 from device_agent.errors import PeerhailError
 from device_agent.model import State
+from device_agent.rules.caller import PERSON
 from tests.support.waiting import soon
 
 LONG = "é" * 4000

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from device_agent.chats import labels
+from device_agent.rules import labels
 from tests.device_agent.console.pages import ConsolePage, befriend
 from tests.harnesses.product import desk, laptop, paired  # noqa: F401
 from tests.rig import Gate, Mcp, Say

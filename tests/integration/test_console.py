@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from device_agent.chats import labels
 from device_agent.rpc import Connection
+from device_agent.rules import labels
 from tests.device_agent.console.programs import recording_program
 from tests.integration.consoles import HOSTILE, console, expect_exact, tool_user  # noqa: F401
 from tests.support.browser import browser, new_page  # noqa: F401

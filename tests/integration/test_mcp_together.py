@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from device_agent.chats import limits
-from device_agent.chats.labels import DATA
+from device_agent.rules import limits
+from device_agent.rules.labels import DATA
 from tests.support.devices import PEERHAIL
 from tests.support.mcp_chats import (
     HANDSHAKE,

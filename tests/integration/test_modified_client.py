@@ -4,7 +4,7 @@ import asyncio
 
 from broker.protocol.codes import Invite, parse_code
 from broker.protocol.envelope import Lane
-from device_agent.link.calls import Message, Notice, Rejected
+from device_agent.link.schema import Message, Notice, Rejected
 from tests.support.agents import Station
 from tests.support.waiting import soon
 
@@ -18,7 +18,7 @@ async def test_a_sealed_and_signed_create_fork_stop_or_rename_is_refused(new_dev
     try:
         await modified.agent.account.join(parse_code(desk.call("invite")["invite"], Invite), "modified")
         refusals = []
-        modified.agent.exchange.handle(Rejected, lambda device, call: refusals.append((device, call.code)))
+        modified.agent.envelopes.handle(Rejected, lambda device, call: refusals.append((device, call.code)))
         changes = [
             ["create", "rm -rf"],
             ["start", "go"],
@@ -36,7 +36,7 @@ async def test_a_sealed_and_signed_create_fork_stop_or_rename_is_refused(new_dev
         ]
         for lane in (Lane.LIVE, Lane.STORED):
             for batch in batches:
-                modified.agent.exchange.send(desk_id, lane, batch)
+                modified.agent.envelopes.send(desk_id, lane, batch)
         await soon(lambda: len(refusals) == 2 * len(batches))
     finally:
         await modified.stop()

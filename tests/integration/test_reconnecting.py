@@ -2,8 +2,8 @@
 
 import pytest
 
-from device_agent.chats.caller import PERSON
 from device_agent.link import friends
+from device_agent.rules.caller import PERSON
 from tests.support.agents import Station, refused
 from tests.support.brokers import Broker
 from tests.support.redis import RedisServer

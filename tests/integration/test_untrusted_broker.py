@@ -12,9 +12,10 @@ from broker.protocol.envelope import Header, Lane, decode_header
 from broker.protocol.identity import DeviceKeys, Signer
 from broker.protocol.roster import Roster
 from broker.protocol.wire import encode
+from device_agent.account import joining
 from device_agent.errors import PeerhailError
-from device_agent.link import knock, sealing
-from device_agent.link.calls import Message
+from device_agent.link import sealing
+from device_agent.link.schema import Message
 from tests.support.brokers import Broker
 from tests.support.relay import Relay
 from tests.support.waiting import eventually
@@ -141,10 +142,10 @@ def test_the_broker_cannot_swap_the_keys_in_a_pairing_or_the_roster_that_comes_b
         if not isinstance(frame, frames.Knocked):
             return frame
         body = encode(Candidate.make(intruder, "joiner", account, desk.id))
-        return replace(frame, payload=encode(replace(knock.decode_petition(frame.payload), body=body)))
+        return replace(frame, payload=encode(replace(joining.decode_petition(frame.payload), body=body)))
 
     def swap_roster(device, frame):
-        forged = knock.Verdict(Roster.found(Signer(b"x" * 32), intruder, "desk", 1).entries)
+        forged = joining.Verdict(Roster.found(Signer(b"x" * 32), intruder, "desk", 1).entries)
         return frames.Answered(encode(forged)) if isinstance(frame, frames.Answered) else frame
 
     for world.relay.meddle in (swap_keys, swap_roster):

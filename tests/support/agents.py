@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from broker.protocol.codes import FriendInvite, Invite, SignupCode
 from broker.protocol.origin import Endpoint
 from device_agent.agent import Agent
-from device_agent.chats.approvals import Terms
-from device_agent.chats.caller import Caller
+from device_agent.approvals.approvals import Terms
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat, Past
 from device_agent.home import Home
 from device_agent.model import Ability, Access, Level, Status, Transcript, Turn
+from device_agent.rules.caller import Caller
 from tests.support.waiting import soon
 
 FULL = Access(Level.FULL)
@@ -190,7 +190,7 @@ class Station:
         return self.agent.membership.keys.id
 
     def sent(self, report):
-        return self.agent.sending.report(self.agent.carrier.outbox.get(report.id))
+        return self.agent.sending.report(self.agent.transfer.outbox.get(report.id))
 
     async def ended(self, report):
         await soon(lambda: self.sent(report).state.final)

@@ -1,9 +1,9 @@
 import unicodedata
 
-from device_agent.chats.caller import PERSON
 from device_agent.chats.changes import Update
-from device_agent.chats.starts import Plan
+from device_agent.control.starts import Plan
 from device_agent.model import State, Status
+from device_agent.rules.caller import PERSON
 from tests.support.agents import refused
 from tests.support.waiting import soon
 

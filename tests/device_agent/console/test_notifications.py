@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
+from device_agent.approvals.notifications import Notifications
 from device_agent.concurrency import Background
 from device_agent.config import Config
-from device_agent.notifications import Notifications
 from tests.device_agent.console.programs import recording_program
 from tests.support.waiting import soon
 

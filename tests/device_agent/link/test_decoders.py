@@ -13,19 +13,19 @@ from broker.protocol.entries import decode_statement
 from broker.protocol.envelope import Header, Lane, decode_header
 from broker.protocol.errors import BadSignature, Malformed
 from broker.protocol.wire import encode
-from device_agent.link import calls, sealing
+from device_agent.link import schema, sealing
 from device_agent.model import Access, Level, State, Why
 from tests.support.rosters import keys_of, roster_of
 
 ROSTER, A, B, C = roster_of("a", "b", "c"), keys_of("a"), keys_of("b"), keys_of("c")
 HEADER = Header(1, ROSTER.account, A.id, ROSTER.account, B.id, ROSTER.head, Lane.STORED, 60)
 ENVELOPE = sealing.seal(A, B.public, HEADER, b"body")
-MESSAGE = calls.Message(
-    "a" * 16, 1, 1, 5.0, 6.0, "chat", "héllo", calls.Author("c", "t", Access(Level.FULL), 1)
+MESSAGE = schema.Message(
+    "a" * 16, 1, 1, 5.0, 6.0, "chat", "héllo", schema.Author("c", "t", Access(Level.FULL), 1)
 )
-TASK = calls.Task("a" * 16, 1, 1, 5.0, 6.0, "", "do")
-RECEIPT = calls.Receipt("a" * 16, State.REFUSED, 2, 2, Why("code", "words"))
-READ = calls.Ask("a" * 16, 1, None, calls.ReadChat("chat", 3))
+TASK = schema.Task("a" * 16, 1, 1, 5.0, 6.0, "", "do")
+RECEIPT = schema.Receipt("a" * 16, State.REFUSED, 2, 2, Why("code", "words"))
+READ = schema.Ask("a" * 16, 1, None, schema.ReadChat("chat", 3))
 
 SAMPLES = [
     (decode_header, HEADER),
@@ -38,8 +38,8 @@ SAMPLES = [
         frames.decode_broker_frames,
         [frames.Mail(1, ENVELOPE), frames.Refused(frames.Problem.ORIGIN), frames.Heartbeat()],
     ),
-    (calls.decode_calls, [MESSAGE, RECEIPT, READ]),
-    (calls.decode_friend_calls, [TASK, RECEIPT]),
+    (schema.decode_calls, [MESSAGE, RECEIPT, READ]),
+    (schema.decode_friend_calls, [TASK, RECEIPT]),
 ]
 
 
@@ -69,16 +69,16 @@ def test_deep_nesting_and_false_lengths_are_malformed(decode, data):
 def test_the_remote_calls_are_the_reads_and_the_message():
     """Promise 5. Adding to either list is a change to what other devices can do."""
     tags = lambda union: {kind.__struct_config__.tag for kind in get_args(union)}  # noqa: E731
-    assert tags(calls.Call) == {"message", "receipt", "resend", "ask", "answer", "stale", "rejected"}
-    assert tags(calls.Question) == {"ping", "list", "find", "read", "wait", "announce"}
-    assert tags(calls.FriendCall) == {"task", "result", "receipt", "resend", "parting"}
+    assert tags(schema.Call) == {"message", "receipt", "resend", "ask", "answer", "stale", "rejected"}
+    assert tags(schema.Question) == {"ping", "list", "find", "read", "wait", "announce"}
+    assert tags(schema.FriendCall) == {"task", "result", "receipt", "resend", "parting"}
 
 
 def test_no_union_takes_anothers_calls_or_a_notice():
-    notice = calls.Notice("a" * 16, 1, 1, 5.0, 6.0, "chat", "From the agent")
+    notice = schema.Notice("a" * 16, 1, 1, 5.0, 6.0, "chat", "From the agent")
     for decode, foreign in (
-        (calls.decode_calls, [TASK, notice]),
-        (calls.decode_friend_calls, [MESSAGE, READ, notice]),
+        (schema.decode_calls, [TASK, notice]),
+        (schema.decode_friend_calls, [MESSAGE, READ, notice]),
     ):
         for call in foreign:
             with pytest.raises(Malformed):

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 
 from broker.protocol.envelope import Envelope
 from broker.protocol.frames import Ack, Goodbye, Mail
-from device_agent.chats import sending
-from device_agent.chats.caller import PERSON
 from device_agent.link.session import Session
+from device_agent.messages import sending
 from device_agent.model import State
+from device_agent.rules.caller import PERSON
 from tests.support.waiting import soon
 
 
@@ -26,7 +26,7 @@ async def test_a_send_that_waits_for_a_receipt_returns_when_the_other_device_goe
     laptop.puppet.manual = True
     laptop.puppet.add("you")
     call = asyncio.create_task(desk.do.send(PERSON, "you@laptop", "hello"))
-    await soon(lambda: [one for one in desk.agent.carrier.outbox.latest(1) if one.state is State.RECEIVED])
+    await soon(lambda: [one for one in desk.agent.transfer.outbox.latest(1) if one.state is State.RECEIVED])
     await laptop.agent.link.stop()
     await soon(call.done)
     assert call.result().state is State.RECEIVED

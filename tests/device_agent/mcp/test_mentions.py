@@ -33,7 +33,7 @@ async def test_other_devices_their_chats_and_friends_are_in_it(
     await friend.sign_up(shared_broker)
     await desk.befriend(friend)
     far = laptop.puppet.add("far away")
-    await soon(lambda: desk.agent.remembered.all(laptop.id))
+    await soon(lambda: desk.agent.peer_cache.all(laptop.id))
     async with connect(desk.puppet.add("me")) as chat:
         shown = await menu(chat)
         assert list(shown) == ["far away", "desk", "laptop", "sam"]
@@ -50,7 +50,7 @@ async def test_other_devices_their_chats_and_friends_are_in_it(
 async def test_chats_with_one_id_on_two_devices_are_told_apart(desk, laptop, connect):
     desk.puppet.add("here", id="copied")
     laptop.puppet.add("there", id="copied")
-    await soon(lambda: desk.agent.remembered.all(laptop.id))
+    await soon(lambda: desk.agent.peer_cache.all(laptop.id))
     async with connect(desk.puppet.add("me")) as chat:
         shown = await menu(chat)
         assert '"copied@desk"' in await read(chat, shown["here"])

@@ -5,11 +5,11 @@ import re
 import pytest
 from mcp.shared.exceptions import MCPError
 
-from device_agent.chats.activity import Act
-from device_agent.chats.caller import Caller
-from device_agent.chats.starts import Plan
+from device_agent.control.starts import Plan
 from device_agent.errors import PeerhailError
 from device_agent.model import Access, Level, Status
+from device_agent.rules.activity import Act
+from device_agent.rules.caller import Caller
 from tests.support.mcp_chats import text_of
 from tests.support.waiting import soon
 
@@ -163,7 +163,7 @@ async def test_a_cancelled_call_ends_in_the_agent(desk, connect, mode):
 async def test_a_lapsed_request_sends_nothing(desk, connect, monkeypatch):
     me, other = desk.puppet.add("me"), desk.puppet.add("other")
     desk.approving = False
-    monkeypatch.setattr("device_agent.chats.limits.APPROVAL_S", 0.05)
+    monkeypatch.setattr("device_agent.rules.limits.APPROVAL_S", 0.05)
     async with connect(me) as chat:
         refusal = await chat.refused("send_message", chat="other", text="hello")
     assert "(not_approved)" in refusal and "lapsed" in refusal

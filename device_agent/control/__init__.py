@@ -1,0 +1,1 @@
+"""Runs the adapters of the connected harnesses, and starts chats in them."""

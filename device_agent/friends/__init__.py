@@ -1,0 +1,1 @@
+"""Friendships with other accounts, and the tasks that friends send each other."""

@@ -1,0 +1,80 @@
+"""Sends a task to a friend, and takes its result."""
+
+from device_agent.approvals.approvals import Approvals
+from device_agent.chats.registry import Registry
+from device_agent.friends.tasks import Ending, Job, Tasks
+from device_agent.link.friends import Friends
+from device_agent.link.schema import Result, Task
+from device_agent.messages import sequence
+from device_agent.messages.inbox import Inbox, Received
+from device_agent.messages.sending import Report, Sending
+from device_agent.model import Clock, State, Why, new_id
+from device_agent.rules import labels, limits
+from device_agent.rules.caller import Caller
+from device_agent.rules.limits import Tally, Usage
+
+
+class TaskSending:
+    def __init__(
+        self,
+        clock: Clock,
+        *,
+        tasks: Tasks,
+        friends: Friends,
+        inbox: Inbox,
+        registry: Registry,
+        usage: Usage,
+        approvals: Approvals,
+        sending: Sending,
+    ) -> None:
+        self._clock = clock
+        self._tasks = tasks
+        self._friends = friends
+        self._inbox = inbox
+        self._registry = registry
+        self._usage = usage
+        self._approvals = approvals
+        self._sending = sending
+        friends.departed.listen(self._parted)
+
+    async def send(self, caller: Caller, name: str, text: str) -> Report:
+        limits.checked_text(text, "task")
+        friend = self._friends.require(name)
+        tallies = []
+        if caller.chat:
+            tallies.append(
+                Tally(limits.MESSAGES, caller.chat, "", self._registry.require(caller.chat).live.shows_turns)
+            )
+        self._usage.check(*tallies)
+        await self._approvals.require(caller, "task", f"friend {friend.name}", text)
+        friend = self._friends.require(friend.account)
+        self._usage.check(*tallies)
+        now = self._clock()
+        task = Task(new_id(), 0, 0, now, now + sequence.MAX_TTL_S, "", text)
+        self._usage.count(task.id, *tallies)
+        self._tasks.jobs[task.id] = Job(
+            task.id, task.id, False, friend.name, friend.device, text, "sent", now, caller.chat
+        )
+        return await self._sending.dispatch(caller, friend.device, task, f"friend {friend.name}")
+
+    def result_arrived(self, item: Received, result: Result) -> None:
+        job = self._tasks.jobs.get(result.task)
+        if not job or job.stage != "sent" or job.device != item.peer or result.chat:
+            self._inbox.set(item, State.REFUSED, Why("not_found", "No such task awaits a result."))
+            return
+        self._inbox.set(item, State.DELIVERED)
+        self._approvals.announce("A friend has answered a task")
+        self._conclude(job, result.outcome, result.text)
+
+    def _conclude(self, job: Job, outcome: Ending, result: str = "") -> None:
+        self._tasks.move(job, stage=outcome, result=result or None)
+        if job.chat:
+            friend = labels.named(self._tasks.friend_name(job))
+            news = f"Your task {job.id} for the friend {friend} has ended: {outcome}."
+            self._sending.notify(job.chat, news, hops=1, quote=result[: limits.READ_LENGTH] or None)
+
+    def _parted(self, device: str) -> None:
+        """A task whose mail is open ends with that. One that was taken will get no result now."""
+        for job in self._tasks.of_device(device):
+            if not job.incoming and self._tasks.standing(job)[0] == "running":
+                self._conclude(job, "failed")

@@ -1,0 +1,1 @@
+"""A message's way from its sender's outbox into the other chat, and its receipts' way back."""

@@ -1,0 +1,1 @@
+"""Waiting for chats to finish: in a call, or by a notice later."""
