@@ -22,10 +22,10 @@ RECEIPTS_QUOTA_BYTES = 32 * MIB
 FRIEND_QUOTA_BYTES = 8 * MIB
 
 # Posts with the same header that arrive together share a stream entry, up to this size.
-PARCEL_BYTES = 256 << 10
+BUNDLE_BYTES = 256 << 10
 
 # Bounds one read of a mailbox to about a window.
-PARCELS_A_READ = 16
+BUNDLES_A_READ = 16
 
 # Mail that is sent and not yet acknowledged. It keeps a fast link busy and a slow reader cheap.
 MAIL_WINDOW_BYTES = 4 * MIB

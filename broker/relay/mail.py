@@ -18,9 +18,9 @@ class MailFeed:
         self._socket = socket
         self._mailbox = mailbox
         self._is_revoked = is_revoked
-        self._cursor = 0  # the last parcel sent
+        self._cursor = 0  # the last bundle sent
         self._numbered = 0  # the last `Mail` sent
-        self._behind = False  # the mailbox may hold parcels past the cursor
+        self._behind = False  # the mailbox may hold bundles past the cursor
         self._reading = False
         self._unacknowledged: deque[tuple[int, int, Slip]] = deque()
         self._window = defaults.MAIL_WINDOW_BYTES
@@ -30,22 +30,22 @@ class MailFeed:
         self._behind = True
         self._catch_up()
 
-    def offer(self, parcel: int, slip: Slip, envelopes: Sequence[Envelope]) -> None:
-        """A parcel that this replica has just stored. If it is the next one, it need not be read back."""
-        if parcel == self._cursor + 1 and self._window > 0:
-            self._send(parcel, slip, envelopes)
-        elif parcel > self._cursor:
+    def offer(self, bundle: int, slip: Slip, envelopes: Sequence[Envelope]) -> None:
+        """A bundle that this replica has just stored. If it is the next one, it need not be read back."""
+        if bundle == self._cursor + 1 and self._window > 0:
+            self._send(bundle, slip, envelopes)
+        elif bundle > self._cursor:
             self.wake()
 
     def acknowledge(self, number: int) -> None:
         if number > self._numbered:
             raise Refusal(Problem.MALFORMED)
         while self._unacknowledged and self._unacknowledged[0][0] <= number:
-            _, parcel, slip = self._unacknowledged.popleft()
+            _, bundle, slip = self._unacknowledged.popleft()
             self._window += slip.size
             if not self._taken:
                 asyncio.get_running_loop().call_later(defaults.ACK_DELAY_S, self.delete_taken)
-            self._taken.append((parcel, slip))
+            self._taken.append((bundle, slip))
         self._catch_up()
 
     def delete_taken(self) -> None:
@@ -58,33 +58,33 @@ class MailFeed:
         # Waiting for half the window makes each read worth its round trip.
         if self._behind and not self._reading and self._window >= defaults.MAIL_WINDOW_BYTES // 2:
             self._reading = True
-            # Parcels past the window would be dropped, and read again.
-            spawn(self._read(min(defaults.PARCELS_A_READ, self._window // defaults.PARCEL_BYTES + 1)))
+            # Bundles past the window would be dropped, and read again.
+            spawn(self._read(min(defaults.BUNDLES_A_READ, self._window // defaults.BUNDLE_BYTES + 1)))
 
     async def _read(self, count: int) -> None:
         self._behind = False
         try:
-            parcels = await self._mailbox.read(self._cursor, count)
+            bundles = await self._mailbox.read(self._cursor, count)
         except StoreError:
             self._socket.refuse(Problem.RECONNECT)
             return
-        self._behind |= len(parcels) == count
-        for parcel, slip, packed in parcels:
+        self._behind |= len(bundles) == count
+        for bundle, slip, packed in bundles:
             if self._window <= 0:
                 self._behind = True
                 break
-            if parcel > self._cursor:
-                self._send(parcel, slip, decode_envelopes(packed))
+            if bundle > self._cursor:
+                self._send(bundle, slip, decode_envelopes(packed))
         self._reading = False
         if self._socket.open:
             self._catch_up()
 
-    def _send(self, parcel: int, slip: Slip, envelopes: Sequence[Envelope]) -> None:
-        self._cursor = parcel
+    def _send(self, bundle: int, slip: Slip, envelopes: Sequence[Envelope]) -> None:
+        self._cursor = bundle
         if self._is_revoked(slip.sender):
             return
         for envelope in envelopes:
             self._numbered += 1
             self._socket.send(Mail(self._numbered, envelope))
-        self._unacknowledged.append((self._numbered, parcel, slip))
+        self._unacknowledged.append((self._numbered, bundle, slip))
         self._window -= slip.size

@@ -27,7 +27,7 @@ _MAX_ROUTES = 128
 
 
 class _Run:
-    """Consecutive posts with one header, on their way to becoming a parcel."""
+    """Consecutive posts with one header, on their way to becoming a bundle."""
 
     __slots__ = ("envelopes", "numbers", "route", "settled", "size", "slip", "stored")
     slip: Slip
@@ -63,7 +63,7 @@ class PostOffice:
         size = len(envelope.body) + _OVERHEAD_BYTES
         if isinstance(route, Route):
             run = self._gathering
-            if run is None or run.route is not route or run.size + size > defaults.PARCEL_BYTES:
+            if run is None or run.route is not route or run.size + size > defaults.BUNDLE_BYTES:
                 self.dispatch()
                 run = self._gathering = _Run(route)
             run.numbers.append(post.number)

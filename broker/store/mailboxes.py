@@ -1,7 +1,7 @@
 """Mailboxes: one stream for each device, with a quota for each sender and lane, and one for the account.
 
-A stream entry is a parcel: envelopes with one header that arrived together. Entries are numbered 1, 2, 3,
-so a reader can tell that a parcel handed to it directly is the very next one.
+A stream entry is a bundle: envelopes with one header that arrived together. Entries are numbered 1, 2, 3,
+so a reader can tell that a bundle handed to it directly is the very next one.
 """
 
 import asyncio
@@ -19,7 +19,7 @@ from broker.store.keys import AccountKeys
 from broker.store.node import WHEN_FULL, Script
 from broker.store.store import Store
 
-# A member's value is its latest connection. When that is the one the replica will hand the parcel to,
+# A member's value is its latest connection. When that is the one the replica will hand the bundle to,
 # nobody needs waking.
 _DEPOSIT = Script(f"""
 local members, friends, mailbox, quotas, held = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
@@ -51,7 +51,7 @@ if known[1] ~= reader then redis.call('SPUBLISH', channel, '{events.WAKE.decode(
 return tonumber(string.sub(id, 3))
 """)
 
-# Quotas are given back only for what this call deleted, so removing a parcel twice is harmless.
+# Quotas are given back only for what this call deleted, so removing a bundle twice is harmless.
 _REMOVE = Script(
     """
 local mailbox, quotas, usage, held = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
@@ -77,11 +77,11 @@ return count
     flag=WHEN_FULL,
 )
 
-decode_envelopes: Decoder[list[Envelope]] = Decoder(list[Envelope], "a parcel")
+decode_envelopes: Decoder[list[Envelope]] = Decoder(list[Envelope], "a bundle")
 
 
 class Slip(Record, frozen=True):
-    """What the broker knows of a parcel without opening it."""
+    """What the broker knows of a bundle without opening it."""
 
     sender: str
     room: str  # the quota that it counts against
@@ -91,10 +91,10 @@ class Slip(Record, frozen=True):
     keep_s: int
 
 
-_decode_slip: Decoder[Slip] = Decoder(Slip, "a parcel's slip")
+_decode_slip: Decoder[Slip] = Decoder(Slip, "a bundle's slip")
 
 
-class Parcel(NamedTuple):
+class Bundle(NamedTuple):
     number: int
     slip: Slip
     packed: bytes
@@ -138,7 +138,7 @@ class Route:
         reader: str,
         done: Callable[[int | Problem], None],
     ) -> Slip:
-        """`done` gets the parcel's number once it is durable. The connection `reader` is not woken."""
+        """`done` gets the bundle's number once it is durable. The connection `reader` is not woken."""
         packed = encode(envelopes)
         header = self.header
         slip = Slip(header.from_device, self._room, len(envelopes), len(packed), time.time(), header.keep_s)
@@ -163,12 +163,12 @@ class Mailbox:
         self._names = AccountKeys(account)
         self._device = device
 
-    async def read(self, after: int, count: int = defaults.PARCELS_A_READ) -> list[Parcel]:
+    async def read(self, after: int, count: int = defaults.BUNDLES_A_READ) -> list[Bundle]:
         key = self._names.mailbox(self._device)
         entries = await self._store.call("XRANGE", key, f"0-{after + 1}", "+", "COUNT", count)
-        return [Parcel(int(number[2:]), _decode_slip(fields[1]), fields[3]) for number, fields in entries]
+        return [Bundle(int(number[2:]), _decode_slip(fields[1]), fields[3]) for number, fields in entries]
 
-    def remove(self, parcels: Sequence[tuple[int, Slip]], *, taken: bool) -> asyncio.Future[Any]:
+    def remove(self, bundles: Sequence[tuple[int, Slip]], *, taken: bool) -> asyncio.Future[Any]:
         """Gives the number of envelopes removed. Those `taken` by the device count as usage."""
         names = self._names
         return self._store.run(
@@ -176,14 +176,14 @@ class Mailbox:
             (names.mailbox(self._device), names.quotas(self._device), names.usage, names.held),
             int(taken),
             self._device,
-            *(fact for number, slip in parcels for fact in (number, slip.room, slip.size, slip.count)),
+            *(fact for number, slip in bundles for fact in (number, slip.room, slip.size, slip.count)),
         )
 
     async def sweep(self, doomed: Callable[[Slip], bool]) -> int:
         removed = after = 0
-        while parcels := await self.read(after):
-            after = parcels[-1].number
-            if found := [(number, slip) for number, slip, _ in parcels if doomed(slip)]:
+        while bundles := await self.read(after):
+            after = bundles[-1].number
+            if found := [(number, slip) for number, slip, _ in bundles if doomed(slip)]:
                 removed += await self.remove(found, taken=False)
         return removed
 

@@ -94,7 +94,7 @@ async def test_quotas_and_depth_match_a_model_through_deposits_and_repeated_remo
             else:
                 assert outcome > max(model, default=0)
                 model[outcome] = (room, size, [envelope] * count)
-        elif taken := [parcel[:2] for parcel in await mailbox.read(0, rng.randint(1, 3))]:
+        elif taken := [bundle[:2] for bundle in await mailbox.read(0, rng.randint(1, 3))]:
             assert await mailbox.remove(taken, taken=True) == sum(len(model.pop(n)[2]) for n, _ in taken)
             assert await mailbox.remove(taken, taken=True) == 0
         depth = await mailbox.depth()
@@ -103,7 +103,7 @@ async def test_quotas_and_depth_match_a_model_through_deposits_and_repeated_remo
     assert refused and left == {number: envelopes for number, (*_, envelopes) in model.items()}
 
 
-async def test_parcels_keep_counting_after_the_mailbox_empties(store, pair):
+async def test_bundles_keep_counting_after_the_mailbox_empties(store, pair):
     a, b = pair
     assert await deposit(store, a.envelope(b)) == 1
     await Mailbox(store, a.account, b.id).sweep(lambda slip: True)
@@ -128,7 +128,7 @@ async def test_a_roll_up_keeps_the_totals_and_drops_old_days(store, pair):
     a, b = pair
     mailbox = Mailbox(store, a.account, b.id)
     await deposit(store, a.envelope(b), 3)
-    await mailbox.remove([parcel[:2] for parcel in await mailbox.read(0)], taken=True)
+    await mailbox.remove([bundle[:2] for bundle in await mailbox.read(0)], taken=True)
     (today,) = await upkeep.usage(store, a.account)
     await store.call("HSET", AccountKeys(a.account).usage, "2001-01-01 envelopes", 9)
     await upkeep.roll_up_usage(store, a.account)
