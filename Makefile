@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint demo bench install dev redis
+.PHONY: run test lint client demo bench install dev redis
 
 run: install redis  ## Start this device's agent, and a broker if it has no account yet
 	$(BIN)/peerhail up
@@ -17,6 +17,9 @@ lint: dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+client: dev  ## After a change to an action
+	$(BIN)/python scripts/write_client.py
 
 demo: install redis  ## Two throwaway devices, paired and talking
 	$(BIN)/python examples/demo.py

@@ -1,4 +1,4 @@
-"""The three ways in which the agent's parts wait for each other. None of them polls."""
+"""The ways in which the agent's parts wait for each other. None of them polls."""
 
 import asyncio
 import logging
@@ -15,8 +15,9 @@ class Signal:
         self._listeners: list[Callable[[str], object]] = []
         self._waiters: dict[str, set[asyncio.Event]] = {}
 
-    def listen(self, listener: Callable[[str], object]) -> None:
-        self._listeners.append(listener)
+    def listen(self, *listeners: Callable[[str], object]) -> None:
+        """They are called in this order."""
+        self._listeners += listeners
 
     def fire(self, key: str = "") -> None:
         for waiter in self._waiters.get(key, ()):
@@ -38,6 +39,10 @@ class Signal:
             waiters.discard(woken)
             if not waiters:
                 del self._waiters[key]
+
+
+class Shutdown(asyncio.Event):
+    """Set to make the agent stop."""
 
 
 class Background:

@@ -19,7 +19,6 @@ from contextlib import suppress
 import uvloop
 
 from device_agent.agent import Agent
-from device_agent.api.server import Server
 from device_agent.errors import PeerhailError
 from device_agent.home import Home
 
@@ -45,16 +44,15 @@ def _lock(home: Home) -> None:
 async def _serve(home: Home, ready: Callable[[], object], exit_code: Callable[[], int]) -> None:
     agent = Agent(home)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, agent.stopping.set)
-    server = Server(agent)
+        asyncio.get_running_loop().add_signal_handler(number, agent.shutdown.set)
     try:
         await agent.start()
-        await server.open()
+        await agent.server.open()
         gc.freeze()  # what is loaded stays, so no collection need pause a message to walk it
         ready()
-        await agent.stopping.wait()
+        await agent.shutdown.wait()
     finally:
-        server.stop_accepting()
+        agent.server.stop_accepting()
         await agent.stop()
     # Connections end with the process, so whoever waits for theirs to end knows that the home is free.
     os._exit(exit_code())

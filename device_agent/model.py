@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from device_agent.errors import PeerhailError
 
-Clock = Callable[[], float]
+type Clock = Callable[[], float]
 
 # Stands where a peer's device id would. Unlike this device's own id, it survives a change of account.
 HERE = ""
@@ -28,6 +28,10 @@ class Value(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
+class Shared(Struct, frozen=True):
+    """Goes to other devices, and a newer one may add fields."""
+
+
 class Level(StrEnum):
     READ_ONLY = "read-only"
     WORKSPACE_WRITE = "workspace-write"
@@ -38,6 +42,8 @@ _RANK = {level: rank for rank, level in enumerate(Level)}
 
 
 class Access(Value, frozen=True):
+    """Strict on the wire too: a field that was ignored could be one that narrows it."""
+
     level: Level
     skips_prompts: bool = False
 
@@ -99,7 +105,7 @@ class State(StrEnum):
         return self in (State.REFUSED, State.EXPIRED, State.UNCONFIRMED)
 
 
-class Why(Value, frozen=True):
+class Why(Shared, frozen=True):
     """An error as data: in a receipt, or in the answer to a remote call."""
 
     code: str
@@ -114,7 +120,7 @@ class Why(Value, frozen=True):
         return PeerhailError(self.code, self.message, self.retry_after_s)
 
 
-class Turn(Value, frozen=True):
+class Turn(Shared, frozen=True):
     prompt: str
     reply: str | None = None  # all that the chat said in it
 
@@ -141,7 +147,7 @@ class Transcript(Value, frozen=True):
     endings: list[Ending] = []  # one for each turn, where the harness records them
 
 
-class ChatView(Value, frozen=True, kw_only=True):
+class ChatView(Shared, frozen=True, kw_only=True):
     """A chat as other chats, other devices and the person see it."""
 
     id: str
@@ -163,7 +169,7 @@ class ChatView(Value, frozen=True, kw_only=True):
     private: bool = False
     orchestra: bool = False
     role: str | None = None
-    can: list[Ability] = []
+    can: list[str] = []  # abilities, also those of a newer device
     open_with: str | None = None  # the command that opens it in its own harness
     last_activity: datetime
     turns_ended: int = 0  # lets a resumed wait see a turn that ended in between
@@ -173,12 +179,12 @@ class ChatView(Value, frozen=True, kw_only=True):
         return Access(self.access, self.skips_prompts) if self.access else None
 
 
-class Listing(Value, frozen=True):
+class Listing(Shared, frozen=True):
     chats: list[ChatView]
     more: int = 0
 
 
-class Reading(Value, frozen=True):
+class Reading(Shared, frozen=True):
     chat: ChatView
     turns: list[Turn]
     files: list[str]
@@ -192,7 +198,7 @@ class Outcome(StrEnum):
     PENDING = "pending"
 
 
-class Finding(Value, frozen=True):
+class Finding(Shared, frozen=True):
     """Where one chat stands at the end of a wait."""
 
     chat: ChatView

@@ -1,53 +1,20 @@
 """What `Client` returns, for type checkers. At run time each is a plain dict, as `--json` prints it.
 
-Times are RFC 3339 strings.
+Times are RFC 3339 strings. `make client` writes this file from the actions. Do not edit it.
 """
 
 from typing import Literal, NotRequired, TypedDict
 
-Level = Literal["read-only", "workspace-write", "full"]
-Presence = Literal["online", "reconnecting", "offline"]
-State = Literal["queued", "relayed", "received", "held", "delivered", "refused", "expired", "unconfirmed"]
-Reception = Literal["accept", "hold", "refuse"]
 
-
-class Named(TypedDict):
-    id: str
+class Activity(TypedDict):
+    at: str
     name: str
-
-
-class Broker(TypedDict):
-    url: str
-    pid: NotRequired[int]  # only when this device hosts it
-
-
-class Waiting(TypedDict):
-    outgoing: int
-    incoming: int
-
-
-class Status(TypedDict):
-    device: Named
-    account: str | None
-    removed: bool
-    pid: int
-    version: str
-    link: Presence
-    link_error: str | None
-    broker: Broker | None
-    waiting: Waiting
-    approvals: int
-    harnesses: list[str]
-    config_error: str | None
-    recovery_code: NotRequired[str]  # given once, by the call that made it
-    fingerprint: NotRequired[str]  # after joining by invite
-
-
-class Invitation(TypedDict):
-    invite: str
-    expires_at: str
-    loopback_only: bool
-    hosted: bool
+    actor: str
+    chat: str | None
+    target: str | None
+    target_chat: str | None
+    refusal: str | None
+    detail: str | None
 
 
 class Pairing(TypedDict):
@@ -61,38 +28,22 @@ class AdminToken(TypedDict):
     page: str
 
 
-class Access(TypedDict):
-    level: Level
-    skips_prompts: bool
+Grant = TypedDict("Grant", {"id": str, "from": str, "to": str, "left": int, "expires_at": str})
 
 
-class Policy(TypedDict):
-    messages: Reception
-    cap: Access
+class Approval(TypedDict):
+    id: str
+    action: str
+    chat: str
+    chat_id: str | None
+    target: str
+    text: str
+    details: str
+    asked_at: str
+    expires_at: str | None
 
 
-class DevicePolicy(TypedDict):
-    device: str
-    policy: Policy
-
-
-class Device(Named):
-    presence: Presence
-    last_seen: str | None
-    self: bool
-    stale: bool
-    policy: Policy | None
-
-
-class Revocation(TypedDict):
-    revoked: Named
-    announced: bool
-    added: list[Named]
-
-
-class Ping(TypedDict):
-    device: str
-    round_trip_ms: float
+Level = Literal["read-only", "workspace-write", "full"]
 
 
 class Chat(TypedDict):
@@ -132,15 +83,94 @@ class Listing(TypedDict):
     unreachable: list[Unreachable]
 
 
-class Turn(TypedDict):
-    prompt: str
-    reply: str | None
+class Changes(TypedDict):
+    harness: str
+    changes: list[str]
+    notes: NotRequired[list[str]]
+    dry_run: NotRequired[bool]
 
 
-class Reading(TypedDict):
-    chat: Chat
-    turns: list[Turn]
-    files: list[str]
+Presence = Literal["online", "reconnecting", "offline"]
+Reception = Literal["accept", "hold", "refuse"]
+
+
+class Access(TypedDict):
+    level: Level
+    skips_prompts: bool
+
+
+class Policy(TypedDict):
+    messages: Reception
+    cap: Access
+
+
+class Device(TypedDict):
+    id: str
+    name: str
+    presence: Presence
+    last_seen: str | None
+    self: bool
+    stale: bool
+    policy: Policy | None
+
+
+class Check(TypedDict):
+    subject: str
+    ok: bool
+    finding: str
+    fix: str | None
+
+
+class Friend(TypedDict):
+    name: str
+    account: str
+
+
+class Harnesses(TypedDict):
+    connected: list[str]
+    found: list[str]
+
+
+class Invitation(TypedDict):
+    invite: str
+    expires_at: str
+    loopback_only: bool
+    hosted: bool
+
+
+class Named(TypedDict):
+    id: str
+    name: str
+
+
+class Broker(TypedDict):
+    url: str
+    pid: NotRequired[int]
+
+
+class Waiting(TypedDict):
+    outgoing: int
+    incoming: int
+
+
+class Status(TypedDict):
+    device: Named
+    account: str | None
+    removed: bool
+    pid: int
+    version: str
+    link: Presence
+    link_error: str | None
+    broker: Broker | None
+    waiting: Waiting
+    approvals: int
+    harnesses: list[str]
+    config_error: str | None
+    recovery_code: NotRequired[str]
+    fingerprint: NotRequired[str]
+
+
+State = Literal["queued", "relayed", "received", "held", "delivered", "refused", "expired", "unconfirmed"]
 
 
 class Report(TypedDict):
@@ -154,66 +184,7 @@ class Report(TypedDict):
     sent_at: str
     text: str
     reply: str | None
-    timed_out: NotRequired[bool]  # after a wait
-
-
-class WaitedChat(Chat):
-    outcome: Literal["finished", "needs-input", "closed", "undelivered", "pending"]
-    reply: str | None
-    reason: str | None
-    code: str | None
-
-
-class Waited(TypedDict):
-    chats: list[WaitedChat]
-    timed_out: bool
-    mail: bool
-
-
-class Stopped(TypedDict):
-    chat: Chat
-    stopped: bool
-
-
-class Plan(TypedDict, total=False):
-    """What the starter of a chat may choose."""
-
-    title: str | None
-    harness: str | None
-    folder: str | None
-    branch: str | None
-    model: str | None
-    effort: str | None
-    access: Level | None
-    skips_prompts: bool | None
-    orchestra: bool
-
-
-Message = TypedDict("Message", {"id": str, "text": str, "from": str})
-Grant = TypedDict("Grant", {"id": str, "from": str, "to": str, "left": int, "expires_at": str})
-
-
-class Approval(TypedDict):
-    id: str
-    action: str
-    chat: str
-    chat_id: str | None
-    target: str
-    text: str
-    details: str
-    asked_at: str
-    expires_at: str | None
-
-
-class Activity(TypedDict):
-    at: str
-    name: str
-    actor: str
-    chat: str | None
-    target: str | None
-    target_chat: str | None
-    refusal: str | None
-    detail: str | None
+    timed_out: NotRequired[bool]
 
 
 class Proposal(TypedDict):
@@ -240,14 +211,41 @@ class Orchestra(TypedDict):
     roles: dict[str, Role]
 
 
-class Friend(TypedDict):
-    name: str
-    account: str
+class Ping(TypedDict):
+    device: str
+    round_trip_ms: float
+
+
+class Turn(TypedDict):
+    prompt: str
+    reply: str | None
+
+
+class Reading(TypedDict):
+    chat: Chat
+    turns: list[Turn]
+    files: list[str]
+
+
+class Revocation(TypedDict):
+    revoked: Named
+    announced: bool
+    added: list[Named]
+
+
+class DevicePolicy(TypedDict):
+    device: str
+    policy: Policy
+
+
+class Stopped(TypedDict):
+    chat: Chat
+    stopped: bool
 
 
 class Task(TypedDict):
     id: str
-    direction: Literal["sent", "received"]
+    direction: Literal["received", "sent"]
     friend: str
     text: str
     state: str
@@ -256,20 +254,29 @@ class Task(TypedDict):
     reason: str | None
 
 
-class Harnesses(TypedDict):
-    connected: list[str]
-    found: list[str]
+class WaitedChat(Chat):
+    outcome: Literal["finished", "needs-input", "closed", "undelivered", "pending"]
+    reply: str | None
+    reason: str | None
+    code: str | None
 
 
-class Changes(TypedDict):
-    harness: str
-    changes: list[str]
-    notes: NotRequired[list[str]]
-    dry_run: NotRequired[bool]
+class Waited(TypedDict):
+    chats: list[WaitedChat]
+    timed_out: bool
+    mail: bool
 
 
-class Check(TypedDict):
-    subject: str
-    ok: bool
-    finding: str
-    fix: str | None
+class Plan(TypedDict, total=False):
+    title: str | None
+    harness: str | None
+    folder: str | None
+    branch: str | None
+    model: str | None
+    effort: str | None
+    access: Level | None
+    skips_prompts: bool | None
+    orchestra: bool
+
+
+Message = TypedDict("Message", {"id": str, "text": str, "from": str})

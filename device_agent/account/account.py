@@ -19,8 +19,7 @@ from broker.protocol.limits import MAX_NAME_LENGTH
 from broker.protocol.origin import Endpoint
 from broker.protocol.roster import Roster, Standing
 from device_agent.account import joining
-from device_agent.account.admin_token import AdminToken
-from device_agent.concurrency import Background, Signal
+from device_agent.concurrency import Signal
 from device_agent.errors import PeerhailError
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
@@ -55,16 +54,12 @@ async def _present(broker: Endpoint, keys: DeviceKeys, roster: Roster, signup: S
 
 
 class Account:
-    def __init__(
-        self, database: Database, clock: Clock, membership: Membership, link: Link, background: Background
-    ) -> None:
+    def __init__(self, database: Database, clock: Clock, membership: Membership, link: Link) -> None:
         self._database = database
         self._clock = clock
         self._membership = membership
         self._link = link
-        self._admin_token = AdminToken(database, membership, link, background)
         self.leaving = Signal()  # the last moment at which this membership can send anything
-        link.changed.listen(lambda _: link.session and background.spawn(self._finish_revoking()))
 
     def check_free(self) -> None:
         """An account with no other device is left without asking: `up` makes one by default."""
@@ -200,10 +195,10 @@ class Account:
         """This device stops trusting it at once. False when the roster must wait for the link."""
         self._membership.distrust(device)
         await self._database.durable()
-        await self._finish_revoking()
+        await self.finish_revoking()
         return device not in self._membership.papers.distrusted
 
-    async def _finish_revoking(self) -> None:
+    async def finish_revoking(self) -> None:
         for device in self._membership.papers.distrusted:
             try:
                 await self.append(Revoke(device))
@@ -225,10 +220,3 @@ class Account:
             else:
                 break
         await self._database.durable()
-
-    async def admin_token(self, *, revoke: bool) -> str | None:
-        """A new token takes the place of this device's last."""
-        if revoke:
-            await self._admin_token.revoke()
-            return None
-        return await self._admin_token.renew()

@@ -9,7 +9,6 @@ from contextlib import suppress
 
 from broker.protocol import frames
 from broker.protocol.labels import Label
-from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
@@ -17,13 +16,10 @@ from device_agent.store.database import Database
 
 
 class AdminToken:
-    def __init__(
-        self, database: Database, membership: Membership, link: Link, background: Background
-    ) -> None:
+    def __init__(self, database: Database, membership: Membership, link: Link) -> None:
         self._database = database
         self._membership = membership
         self._link = link
-        link.changed.listen(lambda _: link.session and background.spawn(self._declare_again()))
 
     async def renew(self) -> str:
         token = f"peerhail-admin-{secrets.token_hex(24)}"
@@ -48,6 +44,6 @@ class AdminToken:
         digest = self._membership.papers.admin_token
         await self._link.require().request(lambda number: frames.SetAdminToken(number, digest))
 
-    async def _declare_again(self) -> None:
+    async def declare_again(self) -> None:
         with suppress(PeerhailError):
             await self._declare()

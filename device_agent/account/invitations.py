@@ -64,8 +64,6 @@ class Invitations:
         self._background = background
         self._open: dict[bytes, _Open] = {}
         self._paired = Signal()
-        link.handle(frames.Knocked, self._knocked)
-        link.changed.listen(lambda _: link.session and background.spawn(self._expect_again()))
 
     async def make[Kind: Invitation](
         self, kind: type[Kind], broker: Endpoint, friend_name: str | None = None
@@ -102,12 +100,12 @@ class Invitations:
                 lambda number: frames.Expect(number, one.invitation.rendezvous, left)
             )
 
-    async def _expect_again(self) -> None:
+    async def expect_again(self) -> None:
         with suppress(PeerhailError):
             for one in list(self._open.values()):
                 await self._expect(one)
 
-    def _knocked(self, frame: frames.Knocked, session: Session) -> None:
+    def knocked(self, frame: frames.Knocked, session: Session) -> None:
         self._background.spawn(self._answer(frame, session))
 
     async def _answer(self, frame: frames.Knocked, session: Session) -> None:

@@ -6,6 +6,8 @@ from contextlib import contextmanager, nullcontext
 
 from msgspec.structs import replace
 
+from device_agent.actions import chats, read
+from device_agent.actions.wait import LOG as WAIT_LOG
 from device_agent.chats.local import LocalChats, check_in_use
 from device_agent.chats.peer_cache import PeerCache
 from device_agent.chats.registry import Registry
@@ -15,7 +17,7 @@ from device_agent.link.schema import Announce, Answer, Ask, FindChat, ListChats,
 from device_agent.messages.admission import Admission
 from device_agent.model import Finding, Outcome
 from device_agent.rules import limits
-from device_agent.rules.activity import Act, Activity, Step
+from device_agent.rules.activity import Activity, Step
 from device_agent.rules.caller import Viewer
 from device_agent.waiting.watch import LEASE_S, Watch
 
@@ -51,16 +53,16 @@ class PeerRequests:
                 self._peer_cache.take(device, news)
                 return None
             case FindChat(name):
-                with self._recording(Act.LIST, device, ask) as step:
+                with self._recording(chats.LOG, device, ask) as step:
                     step.target = name
                     await self._local.prepare(name)
                     return Answer(ask.id, listing=self._local.find(name, viewer))
             case ListChats() as wanted:
-                with self._recording(Act.LIST, device, ask):
+                with self._recording(chats.LOG, device, ask):
                     page = replace(wanted, count=min(wanted.count, limits.LIST_LENGTH))
                     return Answer(ask.id, listing=await self._local.listing(viewer, page))
             case ReadChat(chat, turns):
-                with self._recording(Act.READ, device, ask, chat):
+                with self._recording(read.LOG, device, ask, chat):
                     return Answer(ask.id, reading=await self._local.read(chat, viewer, turns))
             case WaitForChat() as wait:
                 return Answer(ask.id, finding=await self._wait(device, ask, viewer, wait))
@@ -70,7 +72,7 @@ class PeerRequests:
         key = device, ask.asker, wait.chat, wait.message, wait.after
         is_renewal = self._leases.pop(key, False) and wait.again
         await self._registry.decided(wait.chat)
-        with nullcontext() if is_renewal else self._recording(Act.WAIT, device, ask, wait.chat):
+        with nullcontext() if is_renewal else self._recording(WAIT_LOG, device, ask, wait.chat):
             self._check_config()
             check_in_use(self._registry.require(wait.chat, viewer))
         finding = await self._lease(device, viewer, wait)
@@ -96,7 +98,7 @@ class PeerRequests:
             return Finding(self._local.view(self._registry.require(wait.chat, viewer)), Outcome.PENDING)
 
     @contextmanager
-    def _recording(self, act: Act, device: str, ask: Ask, id: str | None = None) -> Iterator[Step]:
+    def _recording(self, act: str, device: str, ask: Ask, id: str | None = None) -> Iterator[Step]:
         chat = self._registry.get(id) if id else None
         actor = f"{'person' if ask.asker is None else ask.asker}@{self._admission.device_name(device)}"
         with self._activity.recording(
@@ -106,7 +108,12 @@ class PeerRequests:
             yield step
 
     def turned_away(self, device: str) -> None:
-        detail = "Another device may only read and message."
+        detail = "It asked for something that this device does not offer to others."
         self._activity.add(
-            Step(Act.TURN_AWAY, self._admission.device_name(device), refusal="local_only", detail=detail)
+            Step(
+                "Remote Call Refused",
+                self._admission.device_name(device),
+                refusal="local_only",
+                detail=detail,
+            )
         )

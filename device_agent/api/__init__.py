@@ -1,1 +1,1 @@
-"""The local API: JSON-RPC on a Unix socket that only this user can open. It holds no rules."""
+"""The local API: the actions as JSON-RPC, on a Unix socket."""

@@ -4,18 +4,16 @@ import asyncio
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from device_agent.agent import Agent
-from device_agent.api import account, chats, console, friends, harnesses, rules  # noqa: F401  (for METHODS)
-from device_agent.api.methods import explained, invoke
 from device_agent.api.origin import origin_of
 from device_agent.concurrency import Background
+from device_agent.dispatch.dispatcher import Dispatcher, Request
 from device_agent.errors import PeerhailError
+from device_agent.home import Home
+from device_agent.mcp.sessions import McpSessions
 from device_agent.rpc import MAX_REQUEST_BYTES
 from device_agent.text import legible
 
@@ -23,19 +21,20 @@ _MAX_CALLS = 1024
 _JSON_RPC_ERROR = -32000
 
 
-class Request(msgspec.Struct, frozen=True):
-    method: str
-    params: dict[str, Any] = {}
-    id: int | str | None = None
-
-
 _decode = msgspec.json.Decoder(Request).decode
 _encode = msgspec.json.Encoder().encode
 
 
-class Connection:
-    def __init__(self, agent: Agent, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._agent = agent
+class SocketLine:
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        mcp: McpSessions,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+    ) -> None:
+        self._dispatcher = dispatcher
+        self._mcp = mcp
         self._calls = Background()
         self._on_close: list[Callable[[], object]] = []
         self.reader = reader
@@ -68,8 +67,7 @@ class Connection:
                 )
                 return
             if request.method == "mcp":
-                # From here on the connection carries MCP. The SDK is imported only now, for its weight.
-                await import_module("device_agent.mcp.session").serve(self._agent, self, request.params)
+                await self._mcp.serve(self, request.params)  # from here on the connection carries MCP
                 return
             if len(self._calls) >= _MAX_CALLS:
                 self._fail(
@@ -82,26 +80,17 @@ class Connection:
 
     async def _answer(self, request: Request) -> None:
         try:
-            result = await invoke(self._agent, self, request.method, request.params)
+            result = await self._dispatcher.answer(request, self)
             if request.id is not None:
                 self._write({"jsonrpc": "2.0", "id": request.id, "result": result})
         except Exception as error:
             if request.id is not None:
-                self._fail(request.id, explained(self._agent, error))
+                self._fail(request.id, self._dispatcher.explained(error))
 
     def _fail(self, id: int | str | None, error: PeerhailError) -> None:
         message = legible(error.message)  # it may name a file
-        self._write(
-            {
-                "jsonrpc": "2.0",
-                "id": id,
-                "error": {
-                    "code": _JSON_RPC_ERROR,
-                    "message": message,
-                    "data": error.as_json() | {"message": message},
-                },
-            }
-        )
+        body = {"code": _JSON_RPC_ERROR, "message": message, "data": error.as_json() | {"message": message}}
+        self._write({"jsonrpc": "2.0", "id": id, "error": body})
 
     def _write(self, response: object) -> None:
         if not self.writer.is_closing():
@@ -109,9 +98,10 @@ class Connection:
 
 
 class Server:
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
-        self._path = Path(agent.home.socket)
+    def __init__(self, home: Home, dispatcher: Dispatcher, mcp: McpSessions) -> None:
+        self._dispatcher = dispatcher
+        self._mcp = mcp
+        self._path = Path(home.socket)
         self._server: asyncio.Server | None = None
 
     async def open(self) -> None:
@@ -123,7 +113,7 @@ class Server:
         os.chmod(self._path, 0o600)
 
     async def _connected(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        await Connection(self._agent, reader, writer).serve()
+        await SocketLine(self._dispatcher, self._mcp, reader, writer).serve()
 
     def stop_accepting(self) -> None:
         if self._server:

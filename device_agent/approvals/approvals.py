@@ -1,9 +1,7 @@
-"""Requests that wait for the person. Each is bound to its text and target, and is good once."""
+"""Requests for which a call waits. Each is bound to its text and target, and is good once."""
 
 import asyncio
 import logging
-from collections.abc import Iterable
-from typing import Protocol
 
 from device_agent.chats.registry import Registry
 from device_agent.concurrency import Signal
@@ -29,27 +27,16 @@ class Terms(Value, frozen=True):
     harness: str | None = None
 
 
-class Standing(Protocol):
-    """A source of requests that are kept on disk and have no call waiting on them."""
-
-    def pending(self) -> Iterable[Approval]: ...
-
-    async def answer(self, id: str, yes: bool, terms: Terms) -> bool:
-        """False when the request is not one of its own."""
-
-
 class Approvals:
     def __init__(self, clock: Clock, registry: Registry) -> None:
         self._clock = clock
         self._registry = registry
         self._asked: dict[str, tuple[Approval, asyncio.Future[bool]]] = {}
-        self.standing: list[Standing] = []
         self.changed = Signal()
         self.arrived = Signal()  # by a few words on what waits, for a notification
 
     def pending(self) -> list[Approval]:
-        asked = [approval for approval, answer in self._asked.values() if not answer.done()]
-        return [*asked, *(approval for source in self.standing for approval in source.pending())]
+        return [approval for approval, answer in self._asked.values() if not answer.done()]
 
     def asked_by(self, chat: str) -> list[str]:
         """The actions of the chat's requests that a call waits on."""
@@ -124,24 +111,12 @@ class Approvals:
     async def _prompt(self, approval: Approval, prompt: Prompt) -> None:
         try:
             if (yes := await prompt(approval)) is not None:
-                self._settle(approval.id, yes)
+                self.settle(approval.id, yes)
         except Exception:
             log.exception("a chat's own prompt failed; the request can still be answered elsewhere")
 
-    def _settle(self, id: str, yes: bool) -> bool:
+    def settle(self, id: str, yes: bool) -> bool:
         if (asked := self._asked.get(id)) and not asked[1].done():
             asked[1].set_result(yes)
             return True
         return False
-
-    async def answer(self, id: str, yes: bool, terms: Terms) -> None:
-        if self._settle(id, yes):
-            return
-        for source in self.standing:
-            if await source.answer(id, yes, terms):
-                self.changed.fire()
-                return
-        raise PeerhailError(
-            "not_found",
-            f"No request {id!r} is waiting: it was answered, or it lapsed. See `peerhail approvals`.",
-        )

@@ -27,10 +27,8 @@ class Stalls:
         self._listed: dict[str, float] = {}  # those that no request speaks for, and since when
         self._told: set[str] = set()  # in the turn that is running
         self.began = Signal()  # by chat, once in a turn
-        registry.changed.listen(self._changed)
-        approvals.standing.append(self)
 
-    def _changed(self, id: str) -> None:
+    def chat_changed(self, id: str) -> None:
         chat = self._registry.get(id)
         if chat and chat.facts.started and chat.live.status is Status.NEEDS_INPUT:
             if id not in self._watches:

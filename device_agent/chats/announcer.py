@@ -36,15 +36,15 @@ class Announcer:
         self._told: dict[str, ChatView] = {}
         self._newcomers: set[str] = set()
         self._alarm = Alarm(self.flush)
-        registry.changed.listen(self._changed)
-        config.changed.listen(lambda _: self._alarm.set())
-        questions.reachable.listen(self._greet)
 
-    def _greet(self, device: str) -> None:
+    def reconsider(self, _: str) -> None:
+        self._alarm.set()
+
+    def greet(self, device: str) -> None:
         self._newcomers.add(device)
         self._alarm.set()
 
-    def _changed(self, id: str) -> None:
+    def chat_changed(self, id: str) -> None:
         chat, told = self._registry.get(id), self._told.get(id)
         shown = chat if chat and chat.audience is Audience.ALL and not chat.archived else None
         if shown and told and (shown.title, shown.live.access) == (told.title, told.known_access):

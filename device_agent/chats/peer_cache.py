@@ -26,9 +26,13 @@ class PeerCache:
         self._by_name: dict[str, dict[str, list[ChatView]]] = {}
         self._complete: set[str] = set()
         self.changed = Signal()  # by device
-        membership.departed.listen(lambda device: self.take(device, Announce([], None, False)))
-        link.changed.listen(lambda _: None if link.session else self._complete.clear())
-        link.seen.listen(lambda device: None if link.is_online(device) else self._complete.discard(device))
+
+    def part_with(self, device: str) -> None:
+        self.take(device, Announce([], None, False))
+
+    def doubt_absent(self, _: str) -> None:
+        """What a device announces while either end is away does not arrive."""
+        self._complete = set(filter(self._link.is_online, self._complete))
 
     def _shelf(self, device: str) -> Shelf[ChatView]:
         if device not in self._shelves:

@@ -98,25 +98,22 @@ class Registry:
         self.changed = Signal()  # by chat
         self._in_folder: defaultdict[str | None, set[str]] = defaultdict(set)
         self._load()
-        database.rolled_back.listen(lambda _: self._roll_back())
-        self.privacy.changed.listen(self._judge_again)
-        checkouts.moved.listen(self._moved)
 
     def _load(self) -> None:
         self.privacy.load(id for id, facts in self._facts.items() if facts.private)
 
-    def _roll_back(self) -> None:
+    def roll_back(self, _: str) -> None:
         """Memory must not promise what the disk has lost."""
         self._load()
         for chat in self.all():
             self.privacy.doubt(chat.live)
             self._put(chat.live)
 
-    def _judge_again(self, id: str) -> None:
+    def judge_again(self, id: str) -> None:
         if (chat := self._chats.get(id)) and chat.verdict is not self.privacy.verdict(id):
             self._put(chat.live, chat.title)
 
-    def _moved(self, folder: str) -> None:
+    def folder_moved(self, folder: str) -> None:
         for id in list(self._in_folder.get(folder, ())):
             self.changed.fire(id)
 

@@ -37,9 +37,8 @@ class Tracer:
         self._due: dict[str, float] = {}  # and since when
         self._working = 0
         self._rested = Signal()
-        self._privacy.wanted.listen(self._want)
 
-    def _want(self, id: str) -> None:
+    def want(self, id: str) -> None:
         self._due.pop(id, None)
         self._due[id] = time.monotonic()
         if self._working < _WORKERS:

@@ -1,12 +1,15 @@
-"""The calls that act on chats."""
+"""The calls on chats that do some work on this side."""
+
+# mypy: disable-error-code="no-any-return"
 
 import os
 import time
 lazy from collections.abc import Callable
 lazy from typing import Any, Unpack
 
-from device_agent.client.pool import PATIENT_CALL_S, WAIT_S, Pool, environ, is_outage, tries
+from device_agent.client.pool import PATIENT_CALL_S, Pool, environ, is_outage, tries
 from device_agent.errors import PeerhailError
+from device_agent.patience import checked_timeout
 from device_agent.text import legible
 lazy from device_agent import results
 lazy from device_agent.client.listener import Listener
@@ -17,41 +20,17 @@ _RESTART_S = 120.0
 FAILED = ("refused", "expired", "unconfirmed")
 
 
-def checked_timeout(timeout: float | None, *, wait: bool = True) -> float:
+def check_timeout(timeout: float | None, *, wait: bool) -> None:
     if timeout is not None and not wait:
         raise PeerhailError(
             "usage",
             "A timeout limits the wait for a reply, so it needs --wait. "
             "To limit how long a message waits for its chat, send it with --ttl.",
         )
-    if timeout is not None and not 0 <= timeout <= WAIT_S:
-        raise PeerhailError(
-            "too_long" if timeout > 0 else "usage",
-            f"A wait lasts from 0 to {WAIT_S // 60} minutes. It can be resumed after that.",
-        )
-    return WAIT_S if timeout is None else timeout
+    checked_timeout(timeout)
 
 
 class ChatCalls(Pool):
-    def chats(
-        self,
-        *,
-        device: str | None = None,
-        project: str | None = None,
-        archived: bool = False,
-        all: bool = False,
-    ) -> results.Listing:
-        """The chats of every device, newest activity first."""
-        found: results.Listing = self._call(
-            "chats", device=device, project=project, archived=archived, all=all
-        )
-        return found
-
-    def read(self, address: str, *, turns: int | None = None) -> results.Reading:
-        """A chat's latest turns, and the files that it touched."""
-        reading: results.Reading = self._call("read", address=address, turns=turns)
-        return reading
-
     def send(
         self,
         address: str,
@@ -65,7 +44,7 @@ class ChatCalls(Pool):
 
         A message that was sent and then refused is a report in that state, not an exception.
         """
-        checked_timeout(timeout, wait=wait)  # before anything is sent
+        check_timeout(timeout, wait=wait)  # before anything is sent
         report: results.Report = self._call("send", PATIENT_CALL_S, address=address, text=text, ttl=ttl)
         return self.reply_to(report, timeout=timeout) if wait else report
 
@@ -78,7 +57,7 @@ class ChatCalls(Pool):
             return {**sent, "timed_out": False}
         patience_s = checked_timeout(timeout)
         try:
-            report: results.Report = self._outlast("await_reply", patience_s, id=sent["id"])
+            return self._outlast("await_reply", patience_s, id=sent["id"])
         except PeerhailError as error:
             resume = f" `peerhail messages {sent['id']} --wait` resumes it." * (error.code != "not_found")
             raise PeerhailError(
@@ -86,7 +65,6 @@ class ChatCalls(Pool):
                 f"The message was sent, but the wait for its reply failed. {error}{resume}",
                 error.retry_after_s,
             ) from None
-        return report
 
     def _outlast(self, method: str, patience_s: float, /, **params: object) -> Any:
         """A wait that is asked again, for the time that is left, when the agent is back from a restart."""
@@ -108,26 +86,15 @@ class ChatCalls(Pool):
             return True
         return False
 
-    def messages(self, id: str | None = None, *, count: int | None = None) -> list[results.Report]:
-        """What became of sent messages, oldest first."""
-        reports: list[results.Report] = self._call("messages", id=id, count=count)["messages"]
-        return reports
-
     def wait(self, *addresses: str, all: bool = False, timeout: float | None = None) -> results.Waited:
         """Until any of the chats, or `all`, finish or need input. It outlasts a restart of the agent."""
         patience_s = checked_timeout(timeout)
         self._call("status")  # an agent that was not running to begin with is not waited for
-        waited: results.Waited = self._outlast("wait", patience_s, addresses=addresses, all=all)
-        return waited
-
-    def stop(self, address: str) -> results.Stopped:
-        """Ends the running turn of a chat on this device."""
-        stopped: results.Stopped = self._call("stop", PATIENT_CALL_S, address=address)
-        return stopped
+        return self._outlast("wait", patience_s, addresses=addresses, all=all)
 
     def start(self, text: str, *, device: str | None = None, **plan: Unpack[results.Plan]) -> results.Chat:
         """Starts a chat on this device. The person's works in the current folder, unless given another."""
-        chat: results.Chat = self._call(
+        return self._call(
             "start",
             PATIENT_CALL_S,
             plan={**_placed(plan), "text": text},
@@ -135,27 +102,11 @@ class ChatCalls(Pool):
             cwd=legible(os.getcwd()),
             environ=environ(),
         )["chat"]
-        return chat
 
     def fork(self, address: str, text: str | None = None, **plan: Unpack[results.Plan]) -> results.Chat:
         """Starts a chat that carries the history of one on this device."""
-        wanted = {**_placed(plan), "text": text or ""}
-        chat: results.Chat = self._call("fork", PATIENT_CALL_S, address=address, plan=wanted)["chat"]
-        return chat
-
-    def update(
-        self,
-        address: str,
-        *,
-        title: str | None = None,
-        pinned: bool | None = None,
-        archived: bool | None = None,
-        private: bool | None = None,
-    ) -> results.Chat:
-        """Changes a chat on this device. What is left out stays as it is."""
-        changes = {"title": title, "pinned": pinned, "archived": archived, "private": private}
-        chat: results.Chat = self._call("update", PATIENT_CALL_S, address=address, **changes)["chat"]
-        return chat
+        wanted = {**_placed(plan), **({"text": text} if text else {})}
+        return self._call("fork", PATIENT_CALL_S, address=address, plan=wanted)["chat"]
 
     def listen(
         self,
@@ -172,28 +123,6 @@ class ChatCalls(Pool):
         True when the agent goes away, and with False when it is back.
         """
         return Listener(self.home, name, answers, access, skips_prompts, on_outage)
-
-    def orchestra(self) -> results.Orchestra:
-        """The open proposals, and the roles that an orchestrator can run."""
-        orchestra: results.Orchestra = self._call("orchestra")
-        return orchestra
-
-    def start_proposal(
-        self,
-        id: str,
-        *,
-        brief: str | None = None,
-        harness: str | None = None,
-        access: results.Level | None = None,
-    ) -> results.Chat:
-        """Starts an orchestrator on a proposal, or on `brief` in place of the proposal's own."""
-        chat: results.Chat = self._call(
-            "start_proposal", PATIENT_CALL_S, id=id, brief=brief, harness=harness, access=access
-        )["chat"]
-        return chat
-
-    def dismiss_proposal(self, id: str) -> None:
-        self._call("dismiss_proposal", id=id)
 
 
 def _placed(plan: results.Plan) -> results.Plan:

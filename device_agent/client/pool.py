@@ -7,11 +7,11 @@ lazy from typing import Any, Self
 
 from device_agent.errors import PeerhailError
 from device_agent.home import Home
+from device_agent.patience import WAIT_S
 from device_agent.rpc import CALL_S, Connection
 from device_agent.text import legible
 
-# The agent's longest wait, and how long it lets a request wait for the person.
-WAIT_S = 15 * 60
+# A request waits as long for the person as the longest wait lasts.
 PATIENT_CALL_S = WAIT_S + CALL_S
 
 _KEPT_CONNECTIONS = 64

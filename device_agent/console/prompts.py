@@ -1,10 +1,10 @@
-"""Takes the labels of chats/labels.py back out of a prompt, so that a page can show who said what.
+"""Takes the labels of rules/labels.py back out of a prompt, so that a page can show who said what.
 
 A message's own text cannot pass for a label: there, each line is quoted and each tag defused.
 """
 
 import re
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -25,13 +25,13 @@ _BLOCK = re.compile(
 )
 # What follows a read's cut. The cut may have hidden another label, so nothing shows whose words these are.
 _TAIL = re.compile(rf"(?P<cut>{_CUT}.*\n)(?P<quote>(?:>.*\n)*){tag.CLOSING}")
-_DEVICE = rf"(?: on device (?P<device>{_NAME}))?"
+_SLOTS = {
+    "name": f"(?P<name>{_NAME})",
+    "role": _NAME,
+    "device": f"(?:{labels.ON_DEVICE}(?P<device>{_NAME}))?",
+}
 _HEADINGS: dict[Kind, re.Pattern[str]] = {
-    "chat": re.compile(rf"From chat (?P<name>{_NAME}){_DEVICE}"),
-    "person": re.compile(rf"From the person, through peerhail{_DEVICE}"),
-    "friend": re.compile(rf"A task from the person's friend (?P<name>{_NAME})"),
-    "orchestrator": re.compile(rf"You are a {_NAME} agent for the orchestrator (?P<name>{_NAME})"),
-    "peerhail": re.compile(r"From peerhail: "),
+    kind: re.compile(labels.OPENINGS[kind].format(**_SLOTS)) for kind in get_args(Kind)
 }
 
 

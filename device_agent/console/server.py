@@ -8,32 +8,19 @@ import asyncio
 import logging
 import socket
 from contextlib import suppress
-from functools import partial
+from functools import cached_property
 
 import msgspec
-from websockets import ConnectionClosed, Subprotocol
-from websockets.asyncio.server import ServerConnection, serve
+lazy from websockets import ConnectionClosed, Subprotocol
+lazy from websockets.asyncio.server import ServerConnection, serve
 
-from device_agent.agent import Agent
-from device_agent.api.methods import explained, invoke
-from device_agent.api.server import Request
-from device_agent.concurrency import first
-from device_agent.console.door import PROTOCOL, Door
-from device_agent.errors import PeerhailError
+from device_agent.concurrency import Background, first
+from device_agent.dispatch.dispatcher import Dispatcher, Request
+lazy from device_agent.console.door import PROTOCOL, Door
 
 # The library would log a traceback for each connection that a browser opens ahead and never uses,
 # and at debug level the handshake, which holds the key.
 _silent = logging.Logger("console", logging.CRITICAL)
-
-# All that the key is good for. It cannot invite, grant, revoke, or change settings.
-METHODS = frozenset(
-    (
-        *("status", "devices", "friends", "tasks", "approvals", "orchestra", "activity"),
-        *("chats", "recent_chats", "conversation", "traffic"),
-        *("send", "send_task", "stop", "update"),
-        *("approve", "deny", "start_proposal", "dismiss_proposal"),
-    )
-)
 
 # A burst of changes costs a page one fetch of each topic.
 _GATHER_S = 0.1
@@ -46,8 +33,9 @@ _CLOSE_S = 1
 class Page:
     """One open page."""
 
-    def __init__(self, agent: Agent, connection: ServerConnection) -> None:
-        self._agent = agent
+    def __init__(self, dispatcher: Dispatcher, background: Background, connection: ServerConnection) -> None:
+        self._dispatcher = dispatcher
+        self._background = background
         self._connection = connection
         self._changed: set[str] = set()
         self._news = asyncio.Event()
@@ -74,7 +62,7 @@ class Page:
             request = msgspec.json.decode(frame, type=Request)
             await self._room.acquire()
             # The agent's task, not the page's: closing the tab must not cut short a chat's start.
-            self._agent.background.spawn(self._answer(request))
+            self._background.spawn(self._answer(request))
 
     async def _answer(self, request: Request) -> None:
         try:
@@ -85,50 +73,28 @@ class Page:
 
     async def _outcome(self, request: Request) -> dict[str, object]:
         try:
-            if request.method not in METHODS:
-                raise PeerhailError("unsupported", "The console cannot do that. Use the `peerhail` command.")
-            return {"result": await invoke(self._agent, None, request.method, request.params)}
+            return {"result": await self._dispatcher.answer(request, None)}
         except Exception as error:
-            return {"error": explained(self._agent, error).as_json()}
+            return {"error": self._dispatcher.explained(error).as_json()}
 
     async def _send(self, frame: object) -> None:
         await self._connection.send(msgspec.json.encode(frame), text=True)
 
 
 class Console:
-    """Listens from its making until the agent stops. Its port and key end with it."""
-
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, dispatcher: Dispatcher, background: Background) -> None:
+        self._dispatcher = dispatcher
+        self._background = background
         self._pages: set[Page] = set()
+
+    @cached_property
+    def door(self) -> Door:
+        """Most agents are never asked for it. It then listens until the agent stops, with one key."""
         listener = socket.create_server(("127.0.0.1", 0))
-        self.door = Door(listener.getsockname()[1])
-        self._follow_changes()
-        agent.background.spawn(self._serve(listener))
+        self._background.spawn(self._serve(listener))
+        return Door(listener.getsockname()[1])
 
-    def _follow_changes(self) -> None:
-        """No topic is one that a read changes, but for `activity`, which sets off no read of a chat.
-
-        So pages that are open on two devices cannot keep each other reading.
-        """
-        agent = self._agent
-        for signal, *topics in (
-            (agent.registry.changed, "chats"),
-            (agent.turns.changed, "chats"),
-            (agent.peer_cache.changed, "chats"),
-            (agent.link.changed, "devices", "chats", "mail"),
-            (agent.link.seen, "devices", "chats", "mail"),
-            (agent.membership.changed, "devices", "chats"),
-            (agent.config.changed, "devices"),
-            (agent.friends.changed, "friends", "requests"),
-            (agent.approvals.changed, "requests"),
-            (agent.transfer.inbox.changed, "mail", "requests"),
-            (agent.transfer.outbox.changed, "mail"),
-            (agent.activity.changed, "activity"),
-        ):
-            signal.listen(partial(self._note, tuple(topics)))
-
-    def _note(self, topics: tuple[str, ...], _key: str) -> None:
+    def note(self, topics: tuple[str, ...], _key: str) -> None:
         for page in self._pages:
             page.note(topics)
 
@@ -152,7 +118,7 @@ class Console:
             server.close()  # with no wait for browsers, which would hold up the agent's stop
 
     async def _attend(self, connection: ServerConnection) -> None:
-        self._pages.add(page := Page(self._agent, connection))
+        self._pages.add(page := Page(self._dispatcher, self._background, connection))
         try:
             await page.serve(self.door.key)
         finally:

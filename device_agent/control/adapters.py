@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from device_agent.chats.announcer import Announcer
+from device_agent.chats.local import LocalChats
 from device_agent.chats.registry import Registry
 from device_agent.control import identity
 from device_agent.control.harness_host import HarnessHost
@@ -32,12 +34,20 @@ class Adapters:
     """Nothing of a harness is read until it is connected."""
 
     def __init__(
-        self, host: HarnessHost, installations: Installations, registry: Registry, sending: Sending
+        self,
+        host: HarnessHost,
+        installations: Installations,
+        registry: Registry,
+        sending: Sending,
+        local: LocalChats,
+        announcer: Announcer,
     ) -> None:
         self._host = host
         self._installations = installations
         self._registry = registry
         self._sending = sending
+        self._local = local
+        self._announcer = announcer
         self._failures: dict[str, str] = {}  # by installation
         self.scripts = Scripts(host)
         registry.harnesses[script.NAME] = self.scripts
@@ -151,7 +161,14 @@ class Adapters:
         return None
 
     async def attach(self, line: Line, arrival: Arrival, *, declared: bool) -> Listener:
-        """Makes a script a chat. One that runs inside a chat gets no more than that chat has."""
+        """Makes a script a chat, which other devices know of by the time that this returns."""
+        listener = await self._attach(line, arrival, declared)
+        await self._local.refresh(listener.chat.id)
+        self._announcer.flush()
+        return listener
+
+    async def _attach(self, line: Line, arrival: Arrival, declared: bool) -> Listener:
+        """One that runs inside a chat gets no more than that chat has."""
         limits.checked_text(arrival.name, "name", limits.TITLE_LENGTH)
         if not (outer := await self._outer_chat(line.origin)):
             known = self._registry.get(self.scripts.named(arrival.name) or "")

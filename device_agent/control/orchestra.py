@@ -7,7 +7,6 @@ from contextlib import suppress
 from datetime import datetime
 
 from device_agent.approvals.approvals import Approvals
-from device_agent.chats.changes import role_agents
 from device_agent.chats.registry import Facts, LocalChat, Registry
 from device_agent.concurrency import Background
 from device_agent.config import Config, Role
@@ -67,6 +66,15 @@ class RoleResult(Value, frozen=True):
     why: Why | None = None  # the reply is not whole
 
 
+def role_agents(registry: Registry, orchestrator: str) -> list[LocalChat]:
+    """Those that are at work."""
+    return [
+        chat
+        for chat in registry.all()
+        if chat.facts.role and chat.facts.parent == orchestrator and chat.live.status.at_work
+    ]
+
+
 class Orchestra:
     def __init__(
         self,
@@ -91,9 +99,8 @@ class Orchestra:
         self._background = background
         self._proposals = Shelf(database, "proposal", Proposal)
         self._launching: Counter[str] = Counter()
-        registry.changed.listen(self._changed)
 
-    def _changed(self, id: str) -> None:
+    def chat_changed(self, id: str) -> None:
         """Role agents end with their orchestrator."""
         if (chat := self._registry.get(id)) and chat.live.status is Status.CLOSED:
             self.stop_agents(id)
@@ -243,11 +250,7 @@ class Orchestra:
             model=role.model or (live.model if harness == live.harness else None),
             effort=role.effort,
         )
-        heading = (
-            f"You are a {labels.named(assignment.role)} agent for the orchestrator "
-            f"{labels.named(orchestrator.title)}. "
-            f"{role.instructions}\nIts task for you follows. What you say in this turn is what it gets."
-        )
+        heading = labels.from_orchestrator(orchestrator.title, assignment.role, role.instructions)
         try:
             await self._registry.decided(live.id)
             return await self._starts.launch(

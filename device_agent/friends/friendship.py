@@ -7,17 +7,15 @@ from broker.protocol.origin import origin_of
 from device_agent.account import joining
 from device_agent.account.invitations import Paired
 from device_agent.errors import PeerhailError
-from device_agent.link.envelopes import Envelopes
 from device_agent.link.friends import Friend, Friends
 from device_agent.link.membership import Membership
 from device_agent.link.schema import Parting
 
 
 class Friendship:
-    def __init__(self, membership: Membership, friends: Friends, envelopes: Envelopes) -> None:
+    def __init__(self, membership: Membership, friends: Friends) -> None:
         self._membership = membership
         self._friends = friends
-        envelopes.handle(Parting, self._parted)
 
     async def begin(self, invite: FriendInvite, name: str) -> Paired:
         ours, keys, broker = self._membership.require(), self._membership.keys, self._membership.papers.broker
@@ -47,10 +45,6 @@ class Friendship:
     def end(self, name: str) -> None:
         self._friends.part_with(self._friends.require(name))
 
-    def take_leave(self) -> None:
-        """Once this device has left its account, it can tell its friends nothing."""
-        self._friends.take_leave()
-
-    def _parted(self, device: str, parting: Parting) -> None:
+    def parted(self, device: str, parting: Parting) -> None:
         if (friend := self._friends.of_device(device)) and friend.friendship == parting.friendship:
             self._friends.remove(friend)

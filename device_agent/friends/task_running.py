@@ -49,8 +49,6 @@ class TaskRunning:
         self._starts = starts
         self._watch = watch
         self._background = background
-        approvals.standing.append(self)
-        friends.departed.listen(self._parted)
 
     def task_arrived(self, item: Received, task: Task) -> None:
         friend = self._friends.of_device(item.peer)
@@ -183,7 +181,7 @@ class TaskRunning:
             elif job.stage == "running":
                 self._background.spawn(self._await_result(job))
 
-    def _parted(self, device: str) -> None:
+    def part_with(self, device: str) -> None:
         for job in self._tasks.of_device(device):
             if job.stage == "review":
                 self._tasks.move(job, stage="failed")

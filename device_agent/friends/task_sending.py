@@ -35,7 +35,6 @@ class TaskSending:
         self._usage = usage
         self._approvals = approvals
         self._sending = sending
-        friends.departed.listen(self._parted)
 
     async def send(self, caller: Caller, name: str, text: str) -> Report:
         limits.checked_text(text, "task")
@@ -73,7 +72,7 @@ class TaskSending:
             news = f"Your task {job.id} for the friend {friend} has ended: {outcome}."
             self._sending.notify(job.chat, news, hops=1, quote=result[: limits.READ_LENGTH] or None)
 
-    def _parted(self, device: str) -> None:
+    def part_with(self, device: str) -> None:
         """A task whose mail is open ends with that. One that was taken will get no result now."""
         for job in self._tasks.of_device(device):
             if not job.incoming and self._tasks.standing(job)[0] == "running":

@@ -15,15 +15,17 @@ from broker.protocol.errors import Malformed, ProtocolError
 from broker.protocol.frames import Problem
 from broker.protocol.limits import MAX_BODY_BYTES
 from broker.protocol.roster import Member, Roster, Standing
-from broker.protocol.wire import Record, encode
+from broker.protocol.wire import encode
 from device_agent.concurrency import Background, Signal
 from device_agent.errors import PeerhailError
 from device_agent.link import sealing
+from device_agent.link.decoding import Unknown, decode_calls, decode_friend_calls
 from device_agent.link.friends import Friends
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
-from device_agent.link.schema import Rejected, decode_calls, decode_friend_calls
+from device_agent.link.schema import Answer, Open, Rejected, UnknownMail, encode_call
 from device_agent.link.session import Session
+from device_agent.model import Why
 from device_agent.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -33,13 +35,15 @@ _BODY_ROOM = MAX_BODY_BYTES - sealing.OVERHEAD_BYTES - 5
 # Envelopes that may wait while a roster is fetched. An honest broker sends far fewer unacknowledged.
 _MAX_BACKLOG = 8192
 
+_UNREADABLE = Why("unsupported", "This device cannot read the other one's answer. Upgrade peerhail here.")
 
-def _batches[C: Record](calls: Sequence[C]) -> Iterator[tuple[list[C], bytes]]:
+
+def _batches[C: Open](calls: Sequence[C]) -> Iterator[tuple[list[C], bytes]]:
     batch: list[C] = []
     parts: list[Raw] = []
     size = 0
     for call in calls:
-        part = Raw(encode(call))
+        part = Raw(encode_call(call))
         if len(part) > _BODY_ROOM:
             raise PeerhailError("too_long", "That is too large to send to another device.")
         if size + len(part) > _BODY_ROOM:
@@ -62,15 +66,11 @@ class Envelopes:
         self._background = background
         self._handlers: dict[type, Callable[[str, Any], object]] = {}
         self._backlog: deque[tuple[frames.Mail | frames.Live, Session]] = deque()
-        self.turned_away = Signal()  # by device: it sent a call that is not remote
+        self.turned_away = Signal()  # by device: it sent a call that this one does not offer
+        self.not_understood = Signal()  # by device: it could not read a call from this one
         self.conflict: str | None = None  # the last device whose roster was seen to conflict with ours
-        link.handle(frames.Mail, self._arrive)
-        link.handle(frames.Live, self._arrive)
-        self.handle(Rejected, self._rejected)
-        # A later acknowledgement would cover mail that the rollback lost. A new connection brings it again.
-        database.rolled_back.listen(lambda _: link.session and link.session.abort())
 
-    def handle[C: Record](self, kind: type[C], handler: Callable[[str, C], object]) -> None:
+    def handle[C: Open](self, kind: type[C], handler: Callable[[str, C], object]) -> None:
         self._handlers[kind] = handler
 
     def _contact(self, device: str) -> tuple[Roster, Member] | None:
@@ -80,7 +80,7 @@ class Envelopes:
             return self._friends.roster(friend), self._friends.member(friend)
         return None
 
-    def send[C: Record](
+    def send[C: Open](
         self,
         device: str,
         lane: Lane,
@@ -96,7 +96,7 @@ class Envelopes:
             envelope = sealing.envelope(self._membership.keys, ours, theirs.account, member, lane, body)
             session.post(envelope, fate and partial(fate, batch), live=lane is Lane.LIVE)
 
-    def _arrive(self, frame: frames.Mail | frames.Live, session: Session) -> None:
+    def arrive(self, frame: frames.Mail | frames.Live, session: Session) -> None:
         if self._backlog:
             if len(self._backlog) >= _MAX_BACKLOG:
                 raise PeerhailError("broker_unreachable", "The broker sent more than this device asked for.")
@@ -114,7 +114,7 @@ class Envelopes:
             self._take(*waiting.popleft(), may_wait=False)
         for frame, came_on in waiting:
             if came_on is self._link.session:
-                self._arrive(frame, came_on)
+                self.arrive(frame, came_on)
 
     def _take(self, frame: frames.Mail | frames.Live, session: Session, *, may_wait: bool) -> str | None:
         """Acts on one envelope, or returns the account whose roster must be fetched first."""
@@ -153,21 +153,35 @@ class Envelopes:
         # Two devices in conflict must not answer each other's complaints for ever.
         complain = own and header.lane is not Lane.RECEIPTS
         if standing is Standing.CONFLICT:
-            self._rejected(sender, Rejected("roster_conflict"))
+            self.rejected(sender, Rejected("roster_conflict"))
             if complain:
                 self.send(sender, Lane.RECEIPTS, [Rejected("roster_conflict")])
             return
-        try:
-            calls = decode_calls(body) if own else decode_friend_calls(body)
-        except Malformed:
-            self.turned_away.fire(sender)
-            if complain:
-                self.send(sender, Lane.RECEIPTS, [Rejected("local_only")])
-            return
-        for call in calls:
-            self._handlers[type(call)](sender, call)
+        for call in decode_calls(body) if own else decode_friend_calls(body):
+            if not isinstance(call, Unknown):
+                self._handlers[type(call)](sender, call)
+            elif call.answer and own:
+                self._handlers[Answer](sender, Answer(call.answer, why=_UNREADABLE))
+            else:
+                self._turn_away(sender, call, header.lane, complain=complain)
 
-    def _rejected(self, device: str, rejected: Rejected) -> None:
+    def _turn_away(self, sender: str, call: Unknown, lane: Lane, *, complain: bool) -> None:
+        self.turned_away.fire(sender)
+        why = Why(
+            "unsupported",
+            f"The device {self._membership.name} does not know {call.lack}. Upgrade peerhail there.",
+        )
+        if (head := call.mail) and lane is Lane.STORED:
+            mail = UnknownMail(head.id, head.seq, head.floor, head.sent_at, head.expires_at, "", why.message)
+            self._handlers[UnknownMail](sender, mail)
+        elif complain and call.ask:
+            self.send(sender, Lane.LIVE, [Answer(call.ask, why=why)])
+        elif complain:
+            self.send(sender, Lane.RECEIPTS, [Rejected("local_only")])
+
+    def rejected(self, device: str, rejected: Rejected) -> None:
         log.warning("an envelope to or from %s was refused: %s", device, rejected.code)
         if rejected.code == "roster_conflict":
             self.conflict = device
+        else:
+            self.not_understood.fire(device)

@@ -16,7 +16,6 @@ from broker.protocol.roster import Member, Roster, Standing
 from device_agent.concurrency import Background, Signal
 from device_agent.errors import PeerhailError
 from device_agent.link.link import Link
-from device_agent.link.membership import Membership
 from device_agent.link.partings import Partings
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
@@ -33,19 +32,14 @@ class Friend(Struct, frozen=True):
 
 
 class Friends:
-    def __init__(
-        self, database: Database, membership: Membership, link: Link, background: Background
-    ) -> None:
+    def __init__(self, database: Database, link: Link, partings: Partings, background: Background) -> None:
         self._shelf = Shelf(database, "friend", Friend)
         self._rosters: dict[str, Roster] = {}
-        self._partings = Partings(database, membership, link)
+        self._partings = partings
         self._link = link
         self._background = background
         self.departed = Signal()  # by device
         self.changed = Signal()
-        link.foreign_roster = self._learn
-        link.changed.listen(lambda _: link.session and background.spawn(self._catch_up()))
-        membership.changed.listen(lambda _: None if membership.roster else self.remove_all())
 
     def all(self) -> list[Friend]:
         return sorted(self._shelf.values(), key=lambda friend: friend.name.casefold())
@@ -102,8 +96,11 @@ class Friends:
         self._partings.send(friend.account, self.member(friend), friend.friendship)
         self.remove(friend)
 
-    def take_leave(self) -> None:
-        """With the link down nobody can be told, and the device may stay in its account after all."""
+    def take_leave(self, _: str) -> None:
+        """Once it has left its account, this device can tell its friends nothing.
+
+        With the link down nobody can be told, and the device may stay in its account after all.
+        """
         if self._link.session:
             for friend in self.all():
                 self.part_with(friend)
@@ -141,13 +138,13 @@ class Friends:
         except PeerhailError as error:
             log.info("the list of friends did not reach the broker: %s", error)
 
-    async def _catch_up(self) -> None:
+    async def catch_up(self) -> None:
         await self._declare()
         for friend in self.all():
             with suppress(PeerhailError):
                 await self.confirm(friend)
 
-    def _learn(self, roster: Roster) -> None:
+    def learn(self, roster: Roster) -> None:
         friend = self._shelf.get(roster.account)
         if not friend or self.roster(friend).compare(roster) is not Standing.NEWER:
             return

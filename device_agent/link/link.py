@@ -45,16 +45,15 @@ class Link:
         self._task: asyncio.Task[None] | None = None
         self._hurry = asyncio.Event()
         self._seen: dict[str, frames.Seen] = {}
-        self._handlers: dict[type[Inbound], Callable[..., None]] = {}
+        self._handlers: dict[type[Inbound | Roster], Callable[..., None]] = {}
         self.session: Session | None = None
         self.error: str | None = _REMOVED if membership.papers.removed else None
         self.changed = Signal()  # the link came up or went down, or an attempt failed
         self.store_lost = Signal()
         self.seen = Signal()  # by device: its presence changed, or it has a new connection
-        self.foreign_roster: Callable[[Roster], None] = lambda roster: None
 
-    def handle(self, kind: type[Inbound], handler: Callable[..., None]) -> None:
-        """`handler` is called with each such frame and the session that it came on."""
+    def handle(self, kind: type[Inbound | Roster], handler: Callable[..., None]) -> None:
+        """`handler` gets each such frame and the session that it came on, or each friend's roster."""
         self._handlers[kind] = handler
 
     @property
@@ -174,7 +173,7 @@ class Link:
             log.warning("link: a roster did not verify: %r", error)
             raise PeerhailError("bad_roster", "The broker sent a roster that does not verify.") from None
         if roster.account != self._membership.require().account:
-            self.foreign_roster(roster)
+            self._handlers[Roster](roster)
         elif self._membership.learn(roster) is Standing.CONFLICT:
             raise PeerhailError("roster_conflict", CONFLICT)
         elif self._membership.papers.removed:

@@ -14,6 +14,7 @@ from broker.protocol.origin import Endpoint
 from broker.protocol.roster import Member, Roster, Standing
 from device_agent.concurrency import Signal
 from device_agent.errors import PeerhailError
+from device_agent.home import Home
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
@@ -31,10 +32,10 @@ class Papers(Struct, frozen=True):
 
 
 class Membership:
-    def __init__(self, database: Database, key_folder: Path) -> None:
+    def __init__(self, database: Database, home: Home) -> None:
         self._shelf = Shelf(database, "membership", Papers)
         self._database = database
-        self._key_folder = key_folder
+        self._key_folder = Path(home.keys)
         self.changed = Signal()
         self.departed = Signal()  # by the id of a device that is no longer trusted
         if not self._shelf:
@@ -44,10 +45,9 @@ class Membership:
                 keys.id, socket.gethostname().partition(".")[0][:MAX_NAME_LENGTH] or "device"
             )
             database.commit()
-        self._load()
-        database.rolled_back.listen(lambda _: self._load())
+        self.load()
 
-    def _load(self) -> None:
+    def load(self, _: str = "") -> None:
         path = self._key_folder / self.papers.device
         try:
             self.keys = DeviceKeys(path.read_bytes())

@@ -28,8 +28,6 @@ class Partings:
         self._shelf = Shelf(database, "parting", _Owed)
         self._membership = membership
         self._link = link
-        link.changed.listen(lambda _: self._repeat())
-        membership.changed.listen(lambda _: None if membership.roster else self._shelf.clear())
 
     def send(self, account: str, device: Member, friendship: str) -> None:
         """It is sealed now, while the friend's keys are still known."""
@@ -38,7 +36,10 @@ class Partings:
         self._shelf[friendship] = _Owed(envelope, time.time() + _REPEAT_S)
         self._post(envelope)
 
-    def _repeat(self) -> None:
+    def forget_all(self) -> None:
+        self._shelf.clear()
+
+    def repeat(self, _: str) -> None:
         for friendship, owed in list(self._shelf.items()):
             if owed.until < time.time():
                 del self._shelf[friendship]

@@ -45,14 +45,7 @@ class Questions:
         # None means: something happened to the link or the device, and no answer may come.
         self._pending: dict[str, tuple[str, asyncio.Future[Answer | Stale | None]]] = {}
         self._answering: Counter[str] = Counter()
-        self.answerer: Answerer | None = None
         self.reachable = Signal()  # by device: it has a new connection, or we do
-        envelopes.handle(Ask, self._asked)
-        envelopes.handle(Answer, self._answered)
-        envelopes.handle(Stale, self._stale)
-        link.seen.listen(self._disturbed)
-        membership.departed.listen(self._disturbed)
-        link.changed.listen(lambda _: self._all_disturbed())
 
     def offline(self, device: str) -> PeerhailError:
         member = self._membership.trusted(device)
@@ -104,41 +97,41 @@ class Questions:
     def _bounced(self, asks: list[Ask], problem: Problem | None) -> None:
         self._resolve(asks[0].id, None)
 
-    def _answered(self, device: str, answer: Answer) -> None:
+    def answered(self, device: str, answer: Answer) -> None:
         self._resolve(answer.id, answer, device)
 
-    def _stale(self, device: str, stale: Stale) -> None:
+    def stale(self, device: str, stale: Stale) -> None:
         if stale.serial > self._serial:
             self._serial = stale.serial
             self.reachable.fire(device)
         self._resolve(stale.id, stale, device)
 
-    def _all_disturbed(self) -> None:
+    def all_disturbed(self, _: str) -> None:
         for member in self._membership.peers():
-            self._disturbed(member.id)
+            self.disturbed(member.id)
 
-    def _disturbed(self, device: str) -> None:
+    def disturbed(self, device: str) -> None:
         for id in self._pending:
             self._resolve(id, None, device)
         if self._link.is_online(device):
             self.reachable.fire(device)
 
-    def _asked(self, device: str, ask: Ask) -> None:
+    def asked(self, answerer: Answerer, device: str, ask: Ask) -> None:
         seen = self._serials_seen.get(device, 0)
         if ask.serial <= seen:
             self._envelopes.send(device, Lane.LIVE, [Stale(ask.id, seen)])
             return
         self._serials_seen[device] = ask.serial
-        self._background.spawn(self._answer(device, ask))
+        self._background.spawn(self._answer(answerer, device, ask))
 
-    async def _answer(self, device: str, ask: Ask) -> None:
+    async def _answer(self, answerer: Answerer, device: str, ask: Ask) -> None:
         self._answering[device] += 1
         try:
             if self._answering[device] > _MAX_ANSWERING:
                 raise PeerhailError(
                     "rate_limited", f"That device already works on {_MAX_ANSWERING} calls from this one."
                 )
-            if self.answerer and (answer := await self.answerer(device, ask)):
+            if answer := await answerer(device, ask):
                 self._envelopes.send(device, Lane.LIVE, [answer])
         except PeerhailError as error:
             self._envelopes.send(device, Lane.LIVE, [Answer(ask.id, why=Why.of(error))])

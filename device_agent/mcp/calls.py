@@ -12,12 +12,13 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from msgspec import Struct
 
-from device_agent.agent import Agent
-from device_agent.api.methods import explained
+from device_agent.approvals.approvals import Approvals
 from device_agent.concurrency import Background
+from device_agent.dispatch import wording
+from device_agent.dispatch.dispatcher import Dispatcher
+from device_agent.dispatch.tool import TOOLS, Setting, Tool
 from device_agent.errors import PeerhailError
-from device_agent.mcp import marks, prompts, results
-from device_agent.mcp.catalog import TOOLS, Call, Tool
+from device_agent.mcp import marks, prompts
 from device_agent.mcp.prompts import Detour
 from device_agent.mcp.seat import Seat
 from device_agent.rules import limits
@@ -50,9 +51,14 @@ def _result(
     )
 
 
+def _refusal(tool: Tool, error: PeerhailError) -> str:
+    return wording.refusal(tool.action.policy.get("log", tool.name), error)
+
+
 class Calls:
-    def __init__(self, agent: Agent, seat: Seat) -> None:
-        self._agent = agent
+    def __init__(self, dispatcher: Dispatcher, approvals: Approvals, seat: Seat) -> None:
+        self._dispatcher = dispatcher
+        self._approvals = approvals
         self._seat = seat
         self._tasks = Background()
         self._detours: dict[str, _Running] = {}  # by approval
@@ -78,14 +84,12 @@ class Calls:
             if len(self._tasks) >= _OPEN_CALLS:
                 raise PeerhailError("rate_limited", f"{_OPEN_CALLS} of this chat's calls are still open.")
         except PeerhailError as error:
-            return _result(results.refusal(tool.act, error), failed=True)
+            return _result(_refusal(tool, error), failed=True)
         prompt, detour = self._prompt(context)
-        call = Call(
-            self._agent, Caller(caller.chat, prompt), self._seat.mailbox, context.request_id, elapsed_s
-        )
+        setting = Setting(Caller(caller.chat, prompt), self._seat.pickup, context.request_id, elapsed_s)
         # A task of its own: it may outlive this request, and the SDK's way of cancelling would also cut
-        # short the coordinator's clean-up.
-        running = _Running(what, self._tasks.spawn(self._run(tool, call, params.arguments or {})), detour)
+        # short the action's clean-up.
+        running = _Running(what, self._tasks.spawn(self._run(tool, setting, params.arguments or {})), detour)
         await self._attend(context, running, elapsed_s, *([detour.asked] if detour else []))
         if running.task.done() or not detour:
             return running.task.result()
@@ -124,16 +128,13 @@ class Calls:
             )
         return result
 
-    async def _run(self, tool: Tool, call: Call, arguments: Mapping[str, Any]) -> types.CallToolResult:
-        losses = self._agent.database.losses
+    async def _run(self, tool: Tool, setting: Setting, arguments: Mapping[str, Any]) -> types.CallToolResult:
         try:
-            text = await tool.run(call, arguments)
-            if tool.writes:
-                await self._agent.database.durable(since=losses)
-            return _result(text, meta=call.marks)
+            text, failed = await tool.run(self._dispatcher, setting, arguments), False
         except Exception as error:
-            refusal = results.refusal(tool.act, explained(self._agent, error))
-            return _result(refusal, failed=True, meta=call.marks)
+            text, failed = _refusal(tool, self._dispatcher.explained(error)), True
+        meta = {marks.TURN: setting.turn, marks.MAIL: setting.holds_mail}
+        return _result(text, failed=failed, meta={name: value for name, value in meta.items() if value})
 
     async def _attend(
         self, context: ServerRequestContext, running: _Running, elapsed_s: float, *others: asyncio.Future[Any]
@@ -143,7 +144,7 @@ class Calls:
         try:
             while not (await asyncio.wait(awaited, timeout=pause, return_when=asyncio.FIRST_COMPLETED))[0]:
                 elapsed_s, pause = elapsed_s + pause, _PROGRESS_S
-                asking = [one.id for one in self._agent.approvals.pending() if one.chat_id == running.what[0]]
+                asking = [one.id for one in self._approvals.pending() if one.chat_id == running.what[0]]
                 doing = f"Waiting for approval: peerhail approve {asking[0]}" if asking else "Waiting"
                 await context.session.report_progress(round(elapsed_s), None, doing)
         except BaseException:

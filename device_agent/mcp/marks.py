@@ -12,4 +12,5 @@ HANDED = "peerhail/handed"
 # In a request's `_meta`: it is being asked again, and this many seconds have passed since the first time.
 ELAPSED = "peerhail/elapsed"
 
+# The pipe asks these again after a restart of the agent.
 READING_TOOLS = ("list_chats", "read_chat", "wait_for_chats")

@@ -3,13 +3,15 @@
 import hashlib
 import re
 import unicodedata
-from functools import cache
 
 from msgspec import Struct
 
-from device_agent.agent import Agent
+from device_agent.account.devices import Devices
+from device_agent.chats.directory import Directory
 from device_agent.concurrency import Alarm, Signal
+from device_agent.config import Config
 from device_agent.errors import PeerhailError
+from device_agent.link.friends import Friends
 from device_agent.model import ChatView
 from device_agent.rules.caller import Caller
 from device_agent.rules.labels import defused, named
@@ -62,26 +64,29 @@ def _friend(account: str, name: str) -> Mention:
 class Mentions:
     """One for all sessions, so that a change is worked out once, and only if some session asks."""
 
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, config: Config, devices: Devices, friends: Friends, directory: Directory) -> None:
+        self._config = config
+        self._devices = devices
+        self._friends = friends
+        self._directory = directory
         self._known: tuple[list[Mention], list[ChatView]] | None = None
+        self._was_asked = False
         self.changed = Signal()  # something has that the menu might show
         self._settled = Alarm(self.changed.fire)
-        for part in (agent.registry, agent.peer_cache, agent.membership, agent.friends, agent.config):
-            part.changed.listen(self._touch)
 
-    def _touch(self, _: str) -> None:
+    def outdate(self, _: str) -> None:
         self._known = None
-        self._settled.set(_SETTLE_S)
+        if self._was_asked:
+            self._settled.set(_SETTLE_S)
 
     def _all(self) -> tuple[list[Mention], list[ChatView]]:
-        agent = self._agent
-        if not agent.config.settings.thread_tools.enabled:
+        self._was_asked = True
+        if not self._config.settings.thread_tools.enabled:
             return [], []
         if not self._known:
-            places = [_device(device.id, device.name) for device in agent.devices.all()]
-            places += [_friend(friend.account, friend.name) for friend in agent.friends.all()]
-            self._known = places, [chat for chat in agent.directory.at_hand(_ANY_CHAT) if not chat.archived]
+            places = [_device(device.id, device.name) for device in self._devices.all()]
+            places += [_friend(friend.account, friend.name) for friend in self._friends.all()]
+            self._known = places, [chat for chat in self._directory.at_hand(_ANY_CHAT) if not chat.archived]
         return self._known
 
     def menu(self, own: str | None) -> list[Mention]:
@@ -99,8 +104,3 @@ class Mentions:
         raise PeerhailError(
             "not_found", "That chat, device or friend is gone. list_chats shows what there is."
         )
-
-
-@cache
-def mentions_of(agent: Agent) -> Mentions:
-    return Mentions(agent)

@@ -7,15 +7,16 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from device_agent.agent import Agent
-from device_agent.chats.registry import LocalChat
+from device_agent.chats.registry import LocalChat, Registry
+from device_agent.control.adapters import Adapters
 from device_agent.control.identity import Stranger
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Line
 from device_agent.harnesses.script import Arrival
+from device_agent.messages.handover import Handover
 from device_agent.model import Access, Level
 from device_agent.rules.caller import Caller
-from device_agent.waiting.pickup import Mailbox, Turn
+from device_agent.waiting.pickup import Pickup, PickupTurn
 
 
 class _Greeting(Struct, frozen=True):
@@ -26,16 +27,25 @@ class _Greeting(Struct, frozen=True):
     skips_prompts: bool = False
     folder: str | None = None
     instance: str | None = None
-    turn: Turn = Turn()
+    turn: PickupTurn = PickupTurn()
 
 
 class Seat:
-    def __init__(self, agent: Agent, line: Line, params: Mapping[str, Any]) -> None:
-        self._agent = agent
+    def __init__(
+        self,
+        adapters: Adapters,
+        registry: Registry,
+        handover: Handover,
+        line: Line,
+        params: Mapping[str, Any],
+    ) -> None:
+        self._adapters = adapters
+        self._registry = registry
+        self._handover = handover
         self._line = line
         self._params = params
         self.named = params.get("name") is not None
-        self.mailbox: Mailbox | None = None  # an `--as` chat's
+        self.pickup: Pickup | None = None  # an `--as` chat's
 
     async def open(self) -> None:
         """A name that cannot be had yet is tried again at each call, where the refusal has a reader."""
@@ -43,7 +53,7 @@ class Seat:
             await self._attach()
 
     async def _attach(self) -> None:
-        if self.mailbox or not self.named:
+        if self.pickup or not self.named:
             return
         try:
             greeting = msgspec.convert(self._params, _Greeting)
@@ -62,16 +72,14 @@ class Seat:
             in_turn=bool(greeting.turn.senders),
         )
         declared = greeting.access is not None or greeting.skips_prompts
-        listener = await self._agent.adapters.attach(self._line, arrival, declared=declared)
-        self.mailbox = Mailbox(self._agent, listener, greeting.turn)
-        await self._agent.local.refresh(listener.chat.id)
-        self._agent.announcer.flush()
+        listener = await self._adapters.attach(self._line, arrival, declared=declared)
+        self.pickup = Pickup(self._adapters.scripts, self._handover, listener, greeting.turn)
 
     async def caller(self, meta: Mapping[str, Any]) -> Caller:
         """Always a chat. A model is at the other end, so this is never the person."""
         await self._attach()
         with suppress(Stranger):
-            if (caller := await self._agent.adapters.identify(self._line.origin, meta)).chat:
+            if (caller := await self._adapters.identify(self._line.origin, meta)).chat:
                 return caller
         raise PeerhailError(
             "unsupported",
@@ -82,5 +90,5 @@ class Seat:
     async def chat(self) -> LocalChat | None:
         """Outside a call, where that can be told: some harnesses name their chat only in each call."""
         with suppress(PeerhailError):
-            return self._agent.registry.get((await self.caller({})).chat or "")
+            return self._registry.get((await self.caller({})).chat or "")
         return None

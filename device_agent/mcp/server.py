@@ -10,12 +10,13 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from broker.protocol.version import __version__
-from device_agent.agent import Agent
+from device_agent.approvals.approvals import Approvals
 from device_agent.concurrency import Background
+from device_agent.dispatch.dispatcher import Dispatcher
 from device_agent.errors import PeerhailError
-from device_agent.mcp import tools
 from device_agent.mcp.calls import Calls
-from device_agent.mcp.mentions import Mention, mentions_of
+from device_agent.mcp.mentions import Mention, Mentions
+from device_agent.mcp.offer import Offer
 from device_agent.mcp.seat import Seat
 from device_agent.mcp.wire import Wire
 
@@ -23,11 +24,14 @@ _SUBSCRIPTIONS = 8
 _TEXT = "text/plain"
 
 
-class Session:
-    def __init__(self, agent: Agent, seat: Seat) -> None:
-        self._agent = agent
+class McpSession:
+    def __init__(
+        self, dispatcher: Dispatcher, approvals: Approvals, offer: Offer, mentions: Mentions, seat: Seat
+    ) -> None:
+        self._calls = Calls(dispatcher, approvals, seat)
+        self._offer = offer
         self._seat = seat
-        self._mentions = mentions_of(agent)
+        self._mentions = mentions
         self._events = InMemorySubscriptionBus()
         self._listener = ListenHandler(self._events, max_subscriptions=_SUBSCRIPTIONS)
         self._background = Background()
@@ -35,15 +39,14 @@ class Session:
         self._own: str | None = None
 
     async def run(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        settings, chat = self._agent.config.settings, await self._seat.chat()
-        self._offered, self._own = tools.offered(settings, chat), chat.id if chat else None
-        calls = Calls(self._agent, self._seat)
+        chat = await self._seat.chat()
+        self._offered, self._own = self._offer.is_made_to(chat), chat.id if chat else None
         server = Server(
             "peerhail",
             version=__version__,
-            instructions=tools.instructions(settings, takes_mail=self._seat.named) if self._offered else None,
+            instructions=self._offer.instructions(takes_mail=self._seat.named) if self._offered else None,
             on_list_tools=self._list_tools,
-            on_call_tool=calls.answer,
+            on_call_tool=self._calls.answer,
             on_list_resources=self._list_resources,
             on_list_resource_templates=self._list_templates,
             on_read_resource=self._read_resource,
@@ -58,15 +61,14 @@ class Session:
         try:
             await server.run(wire, wire, options)
         finally:
-            await calls.close()
+            await self._calls.close()
             await self._background.close()
 
     async def _list_tools(self, *_: object) -> types.ListToolsResult:
         """The chat is looked up again, since a harness may open its pipe before it has one."""
         chat = await self._seat.chat()
         offered = self._offered and (not chat or chat.facts.tools)
-        roles = list(self._agent.orchestra.roles())
-        listed = tools.definitions(chat, roles, takes_mail=self._seat.named) if offered else []
+        listed = self._offer.tools(chat, takes_mail=self._seat.named) if offered else []
         return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in listed])
 
     async def _menu(self) -> list[Mention]:

@@ -57,12 +57,12 @@ class Wire:
             if not (isinstance(message, types.JSONRPCNotification) and message.method == marks.HANDED):
                 return SessionMessage(message)
             # Here and now, since the client's next wait may be the very next line.
-            if self._seat.mailbox:
-                self._seat.mailbox.handed(taken=bool((message.params or {}).get("taken")))
+            if self._seat.pickup:
+                self._seat.pickup.handed(taken=bool((message.params or {}).get("taken")))
 
     async def _unanswered(self, request: types.RequestId) -> None:
-        if self._seat.mailbox:
-            self._seat.mailbox.unanswered(request)
+        if self._seat.pickup:
+            self._seat.pickup.unanswered(request)
 
     async def _refuse(self, line: bytes, error: ValidationError) -> None:
         """A request must not be left hanging. The pipe lets through whatever Python's parser takes."""

@@ -17,7 +17,7 @@ from device_agent.messages.inbox import EXPIRED, Inbox, Received
 from device_agent.messages.transfer import GONE
 from device_agent.model import HERE, WIDEST, Ability, Access, Clock, State, Value, Why, moment
 from device_agent.rules import ceiling, limits
-from device_agent.rules.activity import Act, Activity, Step
+from device_agent.rules.activity import Activity, Step
 from device_agent.rules.caller import Approval, Viewer
 from device_agent.rules.limits import Tally, Usage
 from device_agent.store.database import Database
@@ -29,10 +29,13 @@ _DENIED = Why("refused", "The person on the receiving device declined it.")
 _HELD_PREFIX = "held-"
 
 
+Reception = Literal["accept", "hold", "refuse"]
+
+
 class Policy(Value, frozen=True):
     """How this device treats another. Kept by id, since a device can change its own name."""
 
-    messages: Literal["accept", "hold", "refuse"] = "accept"
+    messages: Reception = "accept"
     cap: Access = WIDEST
 
 
@@ -59,7 +62,6 @@ class Admission:
         self._approvals = approvals
         self._activity = activity
         self.policies = Shelf(database, "policy", Policy)
-        approvals.standing.append(self)
 
     def policy(self, device: str) -> Policy:
         return self.policies.get(device, _DEFAULT)
@@ -109,7 +111,10 @@ class Admission:
 
     def arrive(self, item: Received, message: Message) -> None:
         step = Step(
-            Act.RECEIVE, self.sender(item.peer, message.author), target_chat=message.chat, detail=message.id
+            "Message Received",
+            self.sender(item.peer, message.author),
+            target_chat=message.chat,
+            detail=message.id,
         )
         try:
             self.check(item.peer, message.chat, message.text, message.author)

@@ -64,9 +64,6 @@ class Handover:
         self._round = Alarm(self._serve_due)
         self._expiry = Alarm(self._expire)
         self.changed = Signal()  # by chat: the chat, its mail or its turn
-        for signal in (inbox.changed, registry.changed, turns.changed):
-            signal.listen(self._poke)
-        database.rolled_back.listen(lambda _: self._doubt_all())
         self._expiry.set()
 
     def expect(self, item: Received, mail: Mail) -> None:
@@ -99,7 +96,7 @@ class Handover:
                 return
             after = page[-1].number
 
-    def _poke(self, chat: str) -> None:
+    def poke(self, chat: str) -> None:
         self._due.add(chat)
         self._round.set()
         self.changed.fire(chat)
@@ -156,7 +153,7 @@ class Handover:
             self._rest(chat)
         else:
             self._pauses.pop(chat, None)
-            self._poke(chat)
+            self.poke(chat)
 
     def _rest(self, chat: str) -> None:
         pause = self._pauses[chat] = min(2 * self._pauses.get(chat, _FIRST_PAUSE_S / 2), _LONGEST_PAUSE_S)
@@ -166,9 +163,9 @@ class Handover:
     async def _resume(self, chat: str, after_s: float) -> None:
         await asyncio.sleep(after_s)
         self._resting.discard(chat)
-        self._poke(chat)
+        self.poke(chat)
 
-    def _doubt_all(self) -> None:
+    def doubt_all(self, _: str) -> None:
         """The disk lost writes, so what we remember of any hand-over may be ahead of it."""
         for parcel in list(self._out.values()):
             parcel.lost()
@@ -191,7 +188,7 @@ class Handover:
             self._in_doubt[chat.id] = True
         self._resting.discard(chat.id)
         self._expiry.set()
-        self._poke(chat.id)
+        self.poke(chat.id)
 
     async def _look_for_mail(self, chat: LocalChat, closed: bool) -> bool:
         """Mail not marked as handed is looked for too, until some is missing: the disk may be a backup."""

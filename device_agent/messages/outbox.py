@@ -139,6 +139,12 @@ class Outbox:
         ):
             self.changed.fire(id)
 
+    def explain(self, peer: str, why: Why) -> None:
+        """Says why mail that has left for the peer has no receipt. Its receipt takes that away."""
+        query = "UPDATE outbox SET why = ? WHERE peer = ? AND ended_at IS NULL AND state = 'relayed'"
+        for (id,) in self._db.write(f"{query} RETURNING id", encode(why), peer):
+            self.changed.fire(id)
+
     def receipt(self, peer: str, receipt: Receipt) -> None:
         query = f"SELECT state, revision, ({_NEXT}) FROM outbox WHERE peer = ?1 AND id = ?2"
         rows = self._db.rows(query, peer, receipt.id)

@@ -69,7 +69,7 @@ class OpenParcel:
         if not isinstance(mail, Message):
             quote = _quote(mail, self.chat.access)
             lead_in = f" Its last reply follows. {labels.DATA}" if quote else ""
-            return f"From peerhail: {mail.text}{lead_in}", quote
+            return labels.OPENINGS["peerhail"] + mail.text + lead_in, quote
         device = None if item.peer == HERE else self._admission.device_name(item.peer)
         age = self._now - mail.sent_at
         if not mail.author:

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from datetime import datetime
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from device_agent.approvals.approvals import Approvals
@@ -42,6 +43,7 @@ class Report(Value, frozen=True, kw_only=True):
     sent_at: datetime
     text: str
     reply: str | None = None
+    timed_out: bool | UnsetType = UNSET  # after a wait
 
 
 class Sending:
@@ -73,9 +75,6 @@ class Sending:
         self._approvals = approvals
         self._grants = grants
         self._in_call: set[str] = set()
-        transfer.outbox.failed.listen(self._failed)
-        link.changed.listen(self._reconsider)
-        link.seen.listen(self._reconsider)
 
     async def author(self, id: str) -> Author:
         """A chat, with the access that it has now and the hops that a message from it would carry."""
@@ -158,7 +157,7 @@ class Sending:
         finally:
             self._in_call.discard(mail.id)
 
-    def _reconsider(self, _: str) -> None:
+    def reconsider(self, _: str) -> None:
         """A send that waits for a receipt need not, once the link or the other device has gone."""
         for id in self._in_call:
             self._outbox.changed.fire(id)
@@ -215,7 +214,7 @@ class Sending:
             HERE, Notice(new_id(), 0, 0, now, now + sequence.DEFAULT_TTL_S, chat, text, hops, quoted, quote)
         )
 
-    def _failed(self, id: str) -> None:
+    def failed(self, id: str) -> None:
         sent = self._outbox.get(id)
         if not sent or not sent.from_chat:
             return

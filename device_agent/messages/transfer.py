@@ -14,7 +14,7 @@ from device_agent.link.envelopes import Envelopes
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
 from device_agent.link.problems import BrokerRefusal
-from device_agent.link.schema import Mail, Message, Receipt, Resend, Result, Task
+from device_agent.link.schema import Mail, Receipt, Resend, UnknownMail
 from device_agent.messages.inbox import Inbox, Received
 from device_agent.messages.outbox import Outbox
 from device_agent.model import HERE, Clock, State, Why
@@ -42,15 +42,6 @@ class Transfer:
         self._flush = Alarm(self._send_receipts)
         self.outbox = Outbox(database, clock)
         self.inbox = Inbox(database, clock, self._tell)
-        envelopes.handle(Message, self._accept)
-        envelopes.handle(Task, self._accept)
-        envelopes.handle(Result, self._accept)
-        envelopes.handle(Receipt, self.outbox.receipt)
-        envelopes.handle(Resend, self._resend)
-        link.changed.listen(lambda _: self._link_changed())
-        link.store_lost.listen(lambda _: self.outbox.store_lost())
-        link.seen.listen(self._peer_seen)
-        database.rolled_back.listen(lambda _: self._receipts.clear())
 
     def receive[M: Mail](self, kind: type[M], *receivers: Callable[[Received, M], None]) -> None:
         """They see each new piece of mail of that kind, in the transaction that stores it."""
@@ -60,7 +51,7 @@ class Transfer:
         """The mail is safe once the database's next commit is."""
         mail = self.outbox.add(peer, mail, from_chat=from_chat, shown_to=shown_to)
         if peer == HERE:
-            self._accept(HERE, mail)
+            self.accept(HERE, mail)
         else:
             self._pump.set()
         return mail
@@ -70,10 +61,23 @@ class Transfer:
         self.outbox.abandon(peer, GONE)
         self.inbox.abandon(peer, GONE)
 
-    def _accept(self, peer: str, mail: Mail) -> None:
+    def forget_receipts(self, _: str) -> None:
+        """The disk has lost the writes that they speak of."""
+        self._receipts.clear()
+
+    def accept(self, peer: str, mail: Mail) -> None:
         if item := self.inbox.accept(peer, mail):
             for receiver in self._receivers[type(mail)]:
                 receiver(item, mail)
+
+    def refuse_unknown(self, item: Received, mail: UnknownMail) -> None:
+        """It has used up its place in the sequence, so the mail behind it flows."""
+        self.inbox.set(item, State.REFUSED, Why("unsupported", mail.text))
+
+    def not_understood(self, peer: str) -> None:
+        if member := self._membership.trusted(peer):
+            words = f"The device {member.name} could not read what was sent. Upgrade peerhail there."
+            self.outbox.explain(peer, Why("unsupported", f"{words} The message is kept meanwhile."))
 
     def _tell(self, peer: str, call: Receipt | Resend) -> None:
         if peer != HERE:
@@ -118,11 +122,11 @@ class Transfer:
             self.outbox.relayed(ids)
         self._plan()
 
-    def _resend(self, peer: str, call: Resend) -> None:
+    def resend(self, peer: str, call: Resend) -> None:
         self.outbox.resend(peer, call.next)
         self._plan()
 
-    def _link_changed(self) -> None:
+    def link_changed(self, _: str) -> None:
         if self._link.session:
             # Whoever is online may have come back while we could not see it.
             for peer in self.outbox.open_peers():
@@ -130,7 +134,7 @@ class Transfer:
             self._pump.set()
             self._flush.set()
 
-    def _peer_seen(self, peer: str) -> None:
+    def peer_seen(self, peer: str) -> None:
         if self._link.is_online(peer):
             self.outbox.hurry(peer)
             self._pump.set()

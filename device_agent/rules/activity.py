@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from enum import StrEnum
 
 from msgspec import Struct
 
@@ -16,22 +15,6 @@ from device_agent.store.database import Database
 _KEPT_S = 90 * 86400
 _KEPT_ROWS = 50_000
 _TARGET_LENGTH = 400
-
-
-class Act(StrEnum):
-    LIST = "Chats Listed"
-    READ = "Chat Activity Read"
-    WAIT = "Waited for Reply"
-    MESSAGE = "Message Sent"
-    STOP = "Chat Stopped"
-    START = "Chat Started"
-    FORK = "Chat Forked"
-    UPDATE = "Chat Updated"
-    PROPOSE = "Orchestra Work Proposed"
-    ROLE = "Role Agent Run"
-    TASK = "Task Sent"
-    RECEIVE = "Message Received"
-    TURN_AWAY = "Remote Call Refused"
 
 
 class Row(Value, frozen=True):
@@ -48,7 +31,7 @@ class Row(Value, frozen=True):
 class Step(Struct):
     """A row in the making."""
 
-    name: Act
+    name: str
     actor: str
     chat: str | None = None
     target: str | None = None

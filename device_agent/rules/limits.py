@@ -6,12 +6,12 @@ from msgspec import Struct
 
 from device_agent.errors import PeerhailError
 from device_agent.model import Clock
+from device_agent.patience import WAIT_S
 from device_agent.store.database import Database
 
 TEXT_LENGTH = 4000  # code points: a message, a first message, a brief or a task
 TITLE_LENGTH = 120
 LIST_LENGTH = 60
-WAIT_S = 15 * 60
 WAITS_AT_ONCE = 1
 CHATS_IN_A_WAIT = 32
 OPEN_NOTICES = 32  # requests to be told in a message, for one chat
@@ -20,7 +20,7 @@ DEPTH = 2  # a chat this far below the person's starts no more
 OPEN_PROPOSALS = 5
 ROLE_AGENTS = 8
 PENDING_TASKS = 10
-APPROVAL_S = 15 * 60
+APPROVAL_S = WAIT_S
 OPEN_APPROVALS = 32  # for one chat
 GRANT_MESSAGES = 50
 GRANT_S = 8 * 3600
@@ -78,10 +78,9 @@ class Usage:
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
         self._clock = clock
-        self._load()
-        database.rolled_back.listen(lambda _: self._load())
+        self.load()
 
-    def _load(self) -> None:
+    def load(self, _: str = "") -> None:
         rows = self._database.rows("SELECT chat FROM usage WHERE counter NOT LIKE 'hour:%'")
         self._in_turn = {chat for (chat,) in rows}
 

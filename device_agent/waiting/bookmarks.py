@@ -16,13 +16,14 @@ from device_agent.link.schema import WaitForChat
 from device_agent.messages import sequence
 from device_agent.messages.outbox import Outbox
 from device_agent.model import Clock, Why
+from device_agent.patience import WAIT_S
 from device_agent.rules import limits
 from device_agent.rules.caller import Caller, Target
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
 # Where turns cannot be seen: the longest wait, and a turn in which to resume it.
-_BLIND_S = limits.WAIT_S + limits.BLIND_TURN_S
+_BLIND_S = WAIT_S + limits.BLIND_TURN_S
 
 
 class Bookmark(Struct, frozen=True):

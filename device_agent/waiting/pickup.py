@@ -6,18 +6,18 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from device_agent.agent import Agent
 from device_agent.concurrency import first
 from device_agent.harnesses.base import Parcel
-from device_agent.harnesses.script import Listener
+from device_agent.harnesses.script import Listener, Scripts
 from device_agent.link.schema import Mail, Message
+from device_agent.messages.handover import Handover
 
 _PARCEL = 8  # messages in one result: at their longest, about 10,000 tokens
 # Mail that is there is handed over within a commit, unless the hand-over is pausing after a failed try.
 _HAND_OVER_S = 35.0
 
 
-class Turn(Struct, frozen=True):
+class PickupTurn(Struct, frozen=True):
     messages: list[str] = []  # of the last parcel
     senders: list[str] = []  # their chats, until the turn ends
     reply: str | None = None
@@ -28,11 +28,12 @@ def _after(said: str | None, more: str | None) -> str | None:
     return "\n\n".join(dict.fromkeys(filter(None, (said, more)))) or None
 
 
-class Mailbox:
-    def __init__(self, agent: Agent, listener: Listener, turn: Turn) -> None:
-        self._agent = agent
+class Pickup:
+    def __init__(self, scripts: Scripts, handover: Handover, listener: Listener, turn: PickupTurn) -> None:
+        self._scripts = scripts
+        self._handover = handover
         self._listener = listener
-        self._out: tuple[object, Turn] | None = None  # a parcel on its way: its request, and its turn
+        self._out: tuple[object, PickupTurn] | None = None  # a parcel on its way: its request, and its turn
         self.turn = turn
 
     def sent(self, mail: Mail) -> None:
@@ -41,16 +42,16 @@ class Mailbox:
 
     def end_turn(self, reply: str | None) -> None:
         self._listener.reply(_after(self.turn.reply, reply))
-        self.turn = Turn(self.turn.messages)
+        self.turn = PickupTurn(self.turn.messages)
 
-    async def take(self, request: object) -> tuple[Parcel, Turn] | None:
+    async def take(self, request: object) -> tuple[Parcel, PickupTurn] | None:
         """None when the mail is gone after all: it expired, or failed the last check."""
-        chat, handover = self._listener.chat.id, self._agent.handover
+        chat, handover = self._listener.chat.id, self._handover
 
-        async def taking() -> tuple[Parcel, Turn]:
-            parcel = await self._agent.adapters.scripts.take(self._listener, _PARCEL)
+        async def taking() -> tuple[Parcel, PickupTurn]:
+            parcel = await self._scripts.take(self._listener, _PARCEL)
             letters = parcel.letters
-            turn = Turn(
+            turn = PickupTurn(
                 messages=[letter.id for letter in letters],
                 senders=[letter.sender.partition("@")[0] for letter in letters],
                 texts=[letter.text for letter in letters],

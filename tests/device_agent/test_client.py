@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import device_agent
-from device_agent import Client, PeerhailError, results
+from device_agent import Client, PeerhailError, patience, results
 from device_agent.account import devices
 from device_agent.client import pool
 from device_agent.config import Role
@@ -20,6 +20,7 @@ from device_agent.harnesses.base import Check
 from device_agent.messages import sending
 from device_agent.model import ChatView, Reading
 from device_agent.rules import activity, caller, grants, limits
+from scripts import write_client
 from tests.support.waiting import eventually
 
 
@@ -43,7 +44,7 @@ def test_the_package_exports_three_names_and_imports_only_the_standard_library()
     [
         (results.Chat, ChatView, ()),
         (results.Reading, Reading, ()),
-        (results.Report, sending.Report, ("timed_out",)),
+        (results.Report, sending.Report, ()),
         (results.Plan, starts.Plan, ("text",)),
         (results.Device, devices.DeviceView, ()),
         (results.Approval, caller.Approval, ()),
@@ -60,8 +61,13 @@ def test_a_results_type_has_the_fields_of_the_agents_record(declared, record, ap
     assert typing.get_type_hints(declared).keys() ^ fields == set(apart)
 
 
+def test_the_clients_types_and_plain_calls_are_those_of_the_actions():
+    for path, text in write_client.files():
+        assert path.read_text() == text, "Run `make client`."
+
+
 def test_the_client_knows_the_agents_limits_and_the_shape_of_its_status(client):
-    assert pool.WAIT_S == limits.WAIT_S == limits.APPROVAL_S
+    assert pool.PATIENT_CALL_S > patience.WAIT_S == limits.APPROVAL_S
     status = client.status()
     assert msgspec.convert(status, results.Status) == status
 

@@ -34,7 +34,7 @@ class Computer(Device):
         other.call(
             "join", code=self.machine.run("peerhail-broker", "signup", "--data", self.home.broker).stdout
         )
-        other.call("add_friend", name=self.name, invite=self.call("friend_invite", name=other.name)["invite"])
+        other.call("add_friend", name=self.name, invite=self.call("invite_friend", name=other.name)["invite"])
         wait_until(lambda: self.call("friends")["friends"])
 
     def chats(self, **fields):

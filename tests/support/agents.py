@@ -13,9 +13,13 @@ from msgspec.structs import replace
 
 from broker.protocol.codes import FriendInvite, Invite, SignupCode
 from broker.protocol.origin import Endpoint
+from device_agent.account.invitations import Invitations
 from device_agent.agent import Agent
 from device_agent.approvals.approvals import Terms
+from device_agent.dispatch.action import ACTIONS
+from device_agent.dispatch.dispatcher import Dispatcher
 from device_agent.errors import PeerhailError
+from device_agent.friends.friendship import Friendship
 from device_agent.harnesses.base import Chat, Past
 from device_agent.home import Home
 from device_agent.model import Ability, Access, Level, Status, Transcript, Turn
@@ -131,6 +135,22 @@ class Puppet:
         return id
 
 
+class Doing:
+    """The actions as methods: the caller, and then the request's arguments in their order or by name."""
+
+    def __init__(self, agent):
+        self._dispatcher = agent.parts[Dispatcher]
+
+    def __getattr__(self, name):
+        action = ACTIONS[name]
+
+        def perform(caller, *values, **named):
+            arguments = dict(zip(action.request.__struct_fields__, values, strict=False)) | named
+            return self._dispatcher.perform(action, caller, arguments)
+
+        return perform
+
+
 class Station:
     """An agent with a puppet harness. The person approves everything, unless `approving` is off."""
 
@@ -147,7 +167,7 @@ class Station:
 
     async def start(self):
         self.agent = agent = Agent(self.home, lambda: time.time() + self.skipped_s)
-        self.do = agent.coordinator
+        self.do = Doing(agent)
         if not agent.membership.roster:
             await agent.account.rename(self.name)
         self.puppet.host = agent.host
@@ -161,16 +181,16 @@ class Station:
         return self
 
     async def _approve_all(self):
-        for approval in self.agent.approvals.pending():
+        for approval in self.agent.pending.all():
             if approval.action not in ("take", "run", "result"):
                 await self.answer(approval)
 
     async def answer(self, approval, yes=True, **terms):
-        await self.agent.approvals.answer(approval.id, yes, Terms(**terms))
+        await self.agent.pending.answer(approval.id, yes, Terms(**terms))
 
     async def asked(self):
         """The oldest request that waits for the person."""
-        return (await soon(self.agent.approvals.pending))[0]
+        return (await soon(self.agent.pending.all))[0]
 
     async def stop(self):
         if agent := self.agent:
@@ -190,7 +210,7 @@ class Station:
         return self.agent.membership.keys.id
 
     def sent(self, report):
-        return self.agent.sending.report(self.agent.transfer.outbox.get(report.id))
+        return self.agent.sending.report(self.agent.outbox.get(report.id))
 
     async def ended(self, report):
         await soon(lambda: self.sent(report).state.final)
@@ -202,7 +222,7 @@ class Station:
         )
 
     async def _invite(self, kind, *more):
-        return (await self.agent.invitations.make(kind, self.agent.membership.papers.broker, *more))[0]
+        return (await self.agent.parts[Invitations].make(kind, self.agent.membership.papers.broker, *more))[0]
 
     async def join(self, inviter):
         await self.agent.account.join(await inviter._invite(Invite), self.name)
@@ -212,4 +232,4 @@ class Station:
         await soon(lambda: self.agent.link.is_online(other.id) and other.agent.link.is_online(self.id))
 
     async def befriend(self, other):
-        await self.agent.friendship.begin(await other._invite(FriendInvite, self.name), other.name)
+        await self.agent.parts[Friendship].begin(await other._invite(FriendInvite, self.name), other.name)

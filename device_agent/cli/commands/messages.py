@@ -2,7 +2,7 @@
 
 from device_agent.cli import prompts, screen
 from device_agent.cli.command import ADDRESS, Run, command, duration, option, positive
-from device_agent.client.chats import FAILED, checked_timeout
+from device_agent.client.chats import FAILED, check_timeout
 from device_agent.errors import CUT_SHORT, EXIT_FAILED, EXIT_REFUSED, NO_REPLY, PeerhailError
 from device_agent.text import one_line
 lazy from device_agent.results import Report
@@ -30,7 +30,7 @@ _TIMEOUT = option(
 )
 def send(run: Run) -> int:
     options = run.options
-    checked_timeout(options.timeout, wait=options.wait)
+    check_timeout(options.timeout, wait=options.wait)
     report = run.client.send(options.address, prompts.text(options.text), ttl=options.ttl)
     return conclude(run, _with_reply(run, report) if options.wait else report)
 
@@ -92,7 +92,7 @@ def messages(run: Run) -> int:
     options = run.options
     if options.wait and not options.id:
         raise PeerhailError("usage", "--wait needs a message's id. `peerhail messages` lists them.")
-    checked_timeout(options.timeout, wait=options.wait)
+    check_timeout(options.timeout, wait=options.wait)
     reports = run.client.messages(options.id, count=options.count)
     if options.wait:
         report = _with_reply(run, reports[0])

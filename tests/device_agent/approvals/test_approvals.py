@@ -1,11 +1,12 @@
 import asyncio
 
-from device_agent.chats.changes import Update
+from device_agent.chats.directory import Directory
 from device_agent.control.starts import Plan
 from device_agent.messages.admission import Policy
 from device_agent.model import State, Status
 from device_agent.rules import limits
 from device_agent.rules.caller import PERSON, Caller
+from device_agent.rules.grants import Grants
 from tests.support.agents import refused
 from tests.support.waiting import soon
 
@@ -14,8 +15,8 @@ async def test_an_approval_is_for_one_text_once(desk):
     desk.approving = False
     me, you = desk.puppet.add("me"), desk.puppet.add("you")
     first, second = (asyncio.create_task(desk.do.send(me, "you", text)) for text in ("first", "second"))
-    await soon(lambda: len(desk.agent.approvals.pending()) == 2)
-    one, two = desk.agent.approvals.pending()
+    await soon(lambda: len(desk.agent.pending.all()) == 2)
+    one, two = desk.agent.pending.all()
     assert (one.action, one.chat, one.target, one.text) == ("message", "me", "you@desk", "first")
     assert (one.expires_at - one.asked_at).total_seconds() == 15 * 60
     await desk.answer(one)
@@ -34,19 +35,19 @@ async def test_a_request_that_lapses_does_nothing_whatever_the_action(desk, monk
     desk.approving = False
     me, you = desk.puppet.add("me"), desk.puppet.add("you")
     desk.puppet.prompt(you)
-    before = dict(desk.puppet.chats), await desk.do.list_chats(PERSON)
+    before = dict(desk.puppet.chats), await desk.do.chats(PERSON)
     do, plan = desk.do, Plan(text="go")
     for act in (
         do.send(me, "you", "hi"),
         do.stop(me, "you"),
         do.start(me, plan),
         do.fork(me, None, plan),
-        do.update(me, "you", Update(pinned=True)),
+        do.update(me, "you", pinned=True),
     ):
         with refused("not_approved", "lapsed"):
             await act
-    assert (desk.puppet.chats, await desk.do.list_chats(PERSON)) == before
-    assert not desk.agent.approvals.pending() and not desk.puppet.seen_by(you)
+    assert (desk.puppet.chats, await desk.do.chats(PERSON)) == before
+    assert not desk.agent.pending.all() and not desk.puppet.seen_by(you)
 
 
 async def test_an_approval_stays_with_the_chat_that_was_shown(desk):
@@ -75,8 +76,8 @@ async def test_a_chats_own_prompt_counts_only_where_a_person_answers_it(desk):
 
 
 async def grant(station, sender, to, count, duration_s):
-    ends = [await station.agent.directory.resolve(PERSON, address) for address in (sender, to)]
-    return station.agent.grants.give(*ends, count, duration_s)
+    ends = [await station.agent.parts[Directory].resolve(PERSON, address) for address in (sender, to)]
+    return station.agent.parts[Grants].give(*ends, count, duration_s)
 
 
 async def test_a_grant_is_for_at_most_50_messages_and_8_hours(desk):
@@ -119,7 +120,7 @@ async def test_held_mail_keeps_its_order_and_its_sender_sees_how_it_ends(desk, l
     reports = [await desk.do.send(PERSON, "you", text) for text in ("one", "two", "three")]
     assert {report.state for report in reports} == {State.HELD}
     await laptop.restart()
-    one, two, three = laptop.agent.approvals.pending()
+    one, two, three = laptop.agent.pending.all()
     await laptop.answer(three)
     await laptop.do.send(PERSON, "you", "local mail is not held up")
     assert "three" not in laptop.puppet.seen_by(you)

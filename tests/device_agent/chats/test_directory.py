@@ -1,6 +1,7 @@
 import unicodedata
 
-from device_agent.chats.changes import Update
+from device_agent.chats.directory import Directory
+from device_agent.chats.tracing import Tracer
 from device_agent.control.starts import Plan
 from device_agent.model import State, Status
 from device_agent.rules.caller import PERSON
@@ -9,11 +10,11 @@ from tests.support.waiting import soon
 
 
 async def found(station, address, caller=PERSON):
-    return (await station.agent.directory.resolve(caller, address)).chat.id
+    return (await station.agent.parts[Directory].resolve(caller, address)).chat.id
 
 
 async def titles(station, caller=PERSON, **options):
-    return sorted(chat.title for chat in (await station.do.list_chats(caller, **options)).chats)
+    return sorted(chat.title for chat in (await station.do.chats(caller, **options)).chats)
 
 
 async def test_an_address_is_an_id_or_a_whole_title_however_it_is_typed(desk, far):
@@ -33,7 +34,7 @@ async def test_an_address_is_an_id_or_a_whole_title_however_it_is_typed(desk, fa
 
 async def test_two_chats_of_one_name_are_ambiguous_with_the_candidates(desk, far):
     one, two = desk.puppet.add("api").chat, far.puppet.add("API", folder="/elsewhere/shop").chat
-    await soon(lambda: len(desk.agent.directory.at_hand(PERSON)) == 2)
+    await soon(lambda: len(desk.agent.parts[Directory].at_hand(PERSON)) == 2)
     with refused("ambiguous", f"{two}@{far.name} .*shop") as caught:
         await found(desk, "api")
     assert one in caught.value.message
@@ -48,10 +49,10 @@ async def test_a_chat_beyond_what_a_device_announces_is_still_found(desk, laptop
 
 async def test_the_chats_of_a_device_that_is_off_are_unknown_and_can_be_messaged(desk, laptop):
     you = laptop.puppet.add("you")
-    await soon(lambda: desk.agent.directory.at_hand(PERSON))
+    await soon(lambda: desk.agent.parts[Directory].at_hand(PERSON))
     await laptop.stop()
     await desk.restart()
-    assert [(chat.title, chat.status) for chat in (await desk.do.list_chats(PERSON)).chats] == [
+    assert [(chat.title, chat.status) for chat in (await desk.do.chats(PERSON)).chats] == [
         ("you", Status.UNKNOWN)
     ]
     with refused("device_offline"):
@@ -67,9 +68,9 @@ async def test_private_chats_private_folders_and_automation_runs_are_invisible(d
     me = desk.puppet.add("me", folder=None)
     marked, inside = far.puppet.add("marked"), far.puppet.add("inside", folder=f"{far.project}/secret/deep")
     run = far.puppet.add("automation", automation=True)
-    await far.do.update(PERSON, "marked", Update(private=True))
-    await far.agent.tracer.add_private(str((far.project / "secret").resolve()))
-    await soon(lambda: not desk.agent.directory.at_hand(me))
+    await far.do.update(PERSON, "marked", private=True)
+    await far.agent.parts[Tracer].add_private(str((far.project / "secret").resolve()))
+    await soon(lambda: not desk.agent.parts[Directory].at_hand(me))
     assert await titles(desk, me, archived=True) == []
     for chat in (marked, inside, run):
         for act in (
@@ -81,26 +82,26 @@ async def test_private_chats_private_folders_and_automation_runs_are_invisible(d
                 await act
     assert await titles(desk) == (["inside", "marked", "me"] if far is desk else ["me"])
     with refused("disabled"):
-        await far.do.list_chats(run)
+        await far.do.chats(run)
     with refused("person_only"):
-        await far.do.update(marked, None, Update(private=False))
+        await far.do.update(marked, None, private=False)
 
 
 async def test_an_archived_chat_can_be_listed_and_unarchived_and_nothing_else(desk):
     me, do = desk.puppet.add("me"), desk.do
     desk.puppet.add("old")
-    await do.update(me, "old", Update(archived=True))
+    await do.update(me, "old", archived=True)
     assert (await titles(desk, me), await titles(desk, me, archived=True)) == ([], ["old"])
     for act in (
         do.read(me, "old"),
         do.send(me, "old", "hi"),
         do.wait(me, ["old"]),
         do.stop(me, "old"),
-        do.update(me, "old", Update(title="t")),
+        do.update(me, "old", title="t"),
     ):
         with refused("archived"):
             await act
-    assert not (await do.update(me, "old", Update(archived=False))).archived
+    assert not (await do.update(me, "old", archived=False)).archived
 
 
 async def test_with_the_tools_off_no_chat_acts_or_is_reached_but_the_person_still_is_served(desk, far):
@@ -108,8 +109,8 @@ async def test_with_the_tools_off_no_chat_acts_or_is_reached_but_the_person_stil
     far.configure("[thread_tools]\nenabled = false\n")
     for act in (
         desk.do.read(me, f"you@{far.name}"),
-        desk.do.list_chats(me, device=far.name),
-        far.do.list_chats(you),
+        desk.do.chats(me, device=far.name),
+        far.do.chats(you),
     ):
         with refused("disabled"):
             await act
@@ -119,7 +120,7 @@ async def test_with_the_tools_off_no_chat_acts_or_is_reached_but_the_person_stil
 async def test_a_broken_config_refuses_calls_until_it_is_mended(desk):
     desk.configure('[thread_tools]\nenabled = "no"\n')
     with refused("bad_config", r"thread_tools\.enabled"):
-        await desk.do.list_chats(PERSON)
+        await desk.do.chats(PERSON)
     desk.configure("")
     assert await titles(desk) == []
 
@@ -132,7 +133,7 @@ async def test_another_devices_chats_cannot_be_changed(desk, laptop):
         for act in (
             do.stop(PERSON, address),
             do.fork(PERSON, address, plan),
-            do.update(PERSON, address, Update(title="t")),
+            do.update(PERSON, address, title="t"),
         ):
             with refused("local_only"):
                 await act
@@ -143,7 +144,7 @@ async def test_another_devices_chats_cannot_be_changed(desk, laptop):
 async def test_calls_from_another_device_are_in_the_log(desk, laptop):
     me = desk.puppet.add("me")
     laptop.puppet.add("you")
-    await desk.do.list_chats(me)
+    await desk.do.chats(me)
     await desk.do.read(PERSON, "you")
     await desk.do.send(me, "you", "hi")
     assert [(row.name, row.actor) for row in laptop.agent.activity.latest(9)] == [
@@ -160,7 +161,7 @@ async def test_so_are_those_that_are_refused(desk, laptop):
         await desk.do.wait(PERSON, ["old@laptop"])
     laptop.configure("broken")
     with refused("bad_config"):
-        await desk.do.list_chats(PERSON, device="laptop")
+        await desk.do.chats(PERSON, device="laptop")
     assert [row.refusal for row in laptop.agent.activity.latest(9) if row.refusal] == [
         "archived",
         "bad_config",

@@ -1,5 +1,6 @@
 """docs/cli.md and docs/python.md, held to the code."""
 
+import ast
 import re
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from device_agent.cli.command import COMMANDS
 from device_agent.cli.parser import MODULES, whole_parser
 
 ROOT = Path(__file__).parents[3]
+SOURCE = list((ROOT / "device_agent").rglob("*.py"))
 
 
 def usage(name):
@@ -32,10 +34,22 @@ def test_every_command_is_documented_with_exactly_its_options():
 
 def test_the_documented_error_codes_exist_and_have_the_documented_exit_codes():
     rows = re.findall(r"^\| `(\w+)` \| (\d) \|", (ROOT / "docs/cli.md").read_text(), re.MULTILINE)
-    source = "".join(path.read_text() for path in (ROOT / "device_agent").rglob("*.py"))
-    assert errors._EXIT_CODES.keys() <= dict(rows).keys()
+    assert errors.EXIT_CODES.keys() == dict(rows).keys()
+    source = "".join(path.read_text() for path in SOURCE)
     for code, exit_code in rows:
         assert f'"{code}"' in source and errors.PeerhailError(code, "").exit_code == int(exit_code), code
+
+
+def test_every_code_that_is_raised_is_in_the_table():
+    raised = {
+        word.value
+        for path in SOURCE
+        for call in ast.walk(ast.parse(path.read_text()))
+        if isinstance(call, ast.Call) and getattr(call.func, "id", None) == "PeerhailError" and call.args
+        for word in (call.args[0], *ast.iter_child_nodes(call.args[0]))
+        if isinstance(word, ast.Constant) and not isinstance(call.args[0], ast.Subscript)
+    }
+    assert "usage" in raised and raised <= errors.EXIT_CODES.keys()
 
 
 def test_every_method_of_the_client_is_documented():

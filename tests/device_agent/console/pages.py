@@ -13,7 +13,7 @@ def befriend(host, other):
     other.start()
     signup = [BIN / "peerhail-broker", "signup", "--data", host.home.broker]
     other.call("join", code=subprocess.check_output(signup, env=host.env, text=True, timeout=90))
-    other.call("add_friend", name="api team", invite=host.call("friend_invite", name="docs team")["invite"])
+    other.call("add_friend", name="api team", invite=host.call("invite_friend", name="docs team")["invite"])
 
 
 class ConsolePage:

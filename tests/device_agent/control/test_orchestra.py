@@ -14,11 +14,11 @@ REVIEW = Assignment("reviewer", "look")
 
 @pytest.fixture
 async def conductor(desk):
-    proposal = desk.do.propose(desk.puppet.add("proposer"), "the brief")
+    proposal = await desk.do.propose(desk.puppet.add("proposer"), "the brief")
     assert not desk.puppet.launches
-    started = await desk.do.start_proposal(proposal.id, "the edited brief", None, Level.READ_ONLY)
+    started = await desk.do.start_proposal(PERSON, proposal.id, "the edited brief", None, Level.READ_ONLY)
     with refused("not_found"):
-        await desk.do.start_proposal(proposal.id, None, None, None)
+        await desk.do.start_proposal(PERSON, proposal.id, None, None, None)
     assert "> the edited brief" in desk.puppet.launches.pop(started.id).prompt
     return Caller(started.id)
 
@@ -46,7 +46,7 @@ async def test_role_agents_run_with_their_roles_access_out_of_every_chats_reach(
         with refused("not_found"):
             await desk.do.read(conductor, agent)
         with refused("disabled"):
-            await desk.do.list_chats(Caller(agent))
+            await desk.do.chats(Caller(agent))
         desk.puppet.finish(Caller(agent), f"result {number}")
     assert [(result.role, result.reply) for result in await running] == [
         ("reviewer", "result 0"),
@@ -55,7 +55,7 @@ async def test_role_agents_run_with_their_roles_access_out_of_every_chats_reach(
 
 
 async def test_eight_run_at_once_and_stopping_the_orchestrator_stops_them(desk, conductor):
-    results = await desk.do.run_roles(conductor, [REVIEW] * 8, timeout_s=0)
+    results = await desk.do.run_roles(conductor, [REVIEW] * 8, timeout=0)
     assert {result.outcome for result in results} == {"pending"}
     with refused("rate_limited", "At most 8"):
         await desk.do.run_roles(conductor, [REVIEW])
@@ -65,7 +65,7 @@ async def test_eight_run_at_once_and_stopping_the_orchestrator_stops_them(desk, 
 
 
 async def test_pending_agents_outlast_the_orchestrators_turn_unless_it_was_interrupted(desk, conductor):
-    (result,) = await desk.do.run_roles(conductor, [REVIEW], timeout_s=0)
+    (result,) = await desk.do.run_roles(conductor, [REVIEW], timeout=0)
     desk.puppet.finish(conductor)
     assert (await desk.do.run_roles(conductor, [], [result.agent], 0.05))[0].outcome == "pending"
     desk.agent.host.interrupted(conductor.chat)
@@ -92,8 +92,8 @@ async def test_role_agents_do_not_run_on_when_their_orchestrator_ends_in_its_own
 
 
 async def test_a_proposal_is_not_lost_when_its_start_is_interrupted(desk):
-    proposal = desk.do.propose(desk.puppet.add("proposer"), "the brief")
-    starting = asyncio.create_task(desk.do.start_proposal(proposal.id, None, None, None))
+    proposal = await desk.do.propose(desk.puppet.add("proposer"), "the brief")
+    starting = asyncio.create_task(desk.do.start_proposal(PERSON, proposal.id, None, None, None))
     await asyncio.sleep(0)
     starting.cancel()
     assert len(await soon(lambda: desk.puppet.launches)) == 1
@@ -102,7 +102,7 @@ async def test_a_proposal_is_not_lost_when_its_start_is_interrupted(desk):
 async def test_the_person_is_told_when_a_role_agent_needs_input(desk, conductor):
     told = []
     desk.agent.approvals.arrived.listen(told.append)
-    (result,) = await desk.do.run_roles(conductor, [Assignment("implementer", "edit")], timeout_s=0)
+    (result,) = await desk.do.run_roles(conductor, [Assignment("implementer", "edit")], timeout=0)
     assert desk.puppet.launches[result.agent].access == Access(Level.FULL)
     desk.puppet.change(Caller(result.agent), status=Status.NEEDS_INPUT)
     assert told == ["A chat that peerhail started needs input"]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from device_agent.chats.changes import Update
+from device_agent.chats.tracing import Tracer
 from device_agent.control.starts import FORK_PROMPT, Plan
 from device_agent.errors import PeerhailError
 from device_agent.model import Access, Level
@@ -45,7 +45,7 @@ def fail_starts(desk, before=lambda launch: None):
 async def test_branches_changed_files_and_worktrees(desk, me, tmp_path):
     (desk.project / "new file.txt").write_text("x")
     child = await desk.do.start(me, ON_A_BRANCH)
-    listed = {chat.id: chat for chat in (await desk.do.list_chats(PERSON, project="desk-project")).chats}
+    listed = {chat.id: chat for chat in (await desk.do.chats(PERSON, project="desk-project")).chats}
     assert (listed[me.chat].branch, listed[me.chat].uncommitted_files) == ("trunk", ["new file.txt"])
     assert (listed[child.id].parent, listed[child.id].uncommitted_count) == (me.chat, 0)
     assert (await desk.do.read(PERSON, f"branch:{child.branch}")).chat.id == child.id
@@ -106,7 +106,7 @@ async def test_an_interrupted_start_leaves_no_worktree_without_its_chat(desk, me
 
 async def test_a_chat_cannot_start_one_in_a_private_worktree(desk, me):
     folder = (await desk.do.start(me, ON_A_BRANCH)).checkout
-    await desk.agent.tracer.add_private(folder)
+    await desk.agent.parts[Tracer].add_private(folder)
     with refused("not_found"):
         await desk.do.start(me, Plan(text="go", folder=folder))
 
@@ -115,15 +115,17 @@ async def test_a_chat_that_became_private_while_it_asked_starts_a_private_one(de
     desk.approving = False
     starting = asyncio.create_task(desk.do.start(desk.puppet.add("me"), Plan(text="go")))
     approval = await desk.asked()
-    await desk.do.update(PERSON, "me", Update(private=True))
+    await desk.do.update(PERSON, "me", private=True)
     await desk.answer(approval)
     assert (await starting).private
 
 
 async def test_a_private_chats_proposal_starts_a_private_orchestrator(desk):
     me = desk.puppet.add("me")
-    await desk.do.update(PERSON, "me", Update(private=True))
-    assert (await desk.do.start_proposal(desk.do.propose(me, "the merger").id, None, None, None)).private
+    await desk.do.update(PERSON, "me", private=True)
+    assert (
+        await desk.do.start_proposal(PERSON, (await desk.do.propose(me, "the merger")).id, None, None, None)
+    ).private
 
 
 async def test_a_title_that_is_cut_from_the_first_message_holds_no_part_of_a_secret(desk):

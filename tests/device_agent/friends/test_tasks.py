@@ -4,7 +4,10 @@ import pytest
 
 from broker.protocol.envelope import Header, Lane
 from broker.protocol.wire import encode
+from device_agent.account.devices import Devices
 from device_agent.friends import tasks
+from device_agent.friends.friendship import Friendship
+from device_agent.friends.tasks import Tasks
 from device_agent.link import sealing
 from device_agent.link.schema import Ask, ListChats, Message, ReadChat, Task
 from device_agent.messages import sending
@@ -24,7 +27,7 @@ async def friend(desk, new_station, shared_broker):
 
 
 def states(station):
-    return [(task.state, task.result) for task in station.agent.tasks.all()]
+    return [(task.state, task.result) for task in station.agent.parts[Tasks].all()]
 
 
 async def test_a_task_waits_runs_once_after_approval_and_its_result_leaves_after_review(
@@ -56,7 +59,7 @@ async def test_a_task_waits_runs_once_after_approval_and_its_result_leaves_after
 async def test_a_declined_task_and_a_withheld_result_tell_the_sender_and_no_more(desk, friend):
     for text in ("one", "two"):
         assert (await desk.do.send_task(PERSON, "friend", text)).state is State.HELD
-    one, two = friend.agent.approvals.pending()
+    one, two = friend.agent.pending.all()
     await friend.answer(one, yes=False)
     await friend.answer(two, folder=str(friend.project))
     friend.puppet.finish(Caller(*friend.puppet.launches), "a trade secret")
@@ -92,21 +95,21 @@ async def test_a_friend_can_neither_list_nor_read_nor_message(desk, friend):
         assert await post(desk, friend, call) is None
     await soon(lambda: [row.refusal for row in friend.agent.activity.latest(9)] == ["local_only"] * 3)
     assert not friend.puppet.seen_by(chat)
-    assert [device.name for device in desk.agent.devices.all()] == ["desk"]
+    assert [device.name for device in desk.agent.parts[Devices].all()] == ["desk"]
 
 
 async def test_nothing_is_taken_from_a_stranger_or_a_former_friend(desk, friend, new_station, shared_broker):
     stranger = await new_station("stranger")
     await stranger.sign_up(shared_broker)
     pending = await desk.do.send_task(PERSON, "friend", "early")
-    friend.agent.friendship.end("desk")
+    friend.agent.parts[Friendship].end("desk")
     assert (await desk.ended(pending)).state.failed
     with refused("not_found"):
         await desk.do.send_task(PERSON, "friend", "late")
-    await friend.agent.account.admin_token(revoke=True)  # by now the broker has the new list
+    await friend.do.admin_token(PERSON, revoke=True)  # by now the broker has the new list
     for sender in (stranger, desk):
         assert await post(sender, friend, Task("d" * 16, 2, 2, 0.0, 1e10, "", "run this")) == "forbidden"
-    assert not friend.agent.approvals.pending()
+    assert not friend.agent.pending.all()
 
 
 async def test_a_task_from_a_device_that_its_own_account_revoked_does_not_run(desk, friend, new_station):
@@ -141,8 +144,8 @@ async def test_a_task_that_has_run_ends_with_the_friendship(desk, friend):
     friend.puppet.finish(Caller(*friend.puppet.launches), "there are 12")
     await friend.asked()
     await soon(lambda: states(desk) == [("running", None)])
-    friend.agent.friendship.end("desk")
-    assert not friend.agent.approvals.pending()
+    friend.agent.parts[Friendship].end("desk")
+    assert not friend.agent.pending.all()
     assert "has ended: failed" in await soon(lambda: desk.puppet.seen_by(me))
 
 
@@ -161,18 +164,18 @@ async def test_a_task_shows_under_the_name_that_its_friend_has_now(desk, friend)
     approval = await friend.asked()
     friend.agent.friends.rename(friend.agent.friends.require("desk"), "office")
     assert (approval.chat, (await friend.asked()).chat) == ("friend desk", "friend office")
-    assert [task.friend for task in friend.agent.tasks.all()] == ["office"]
+    assert [task.friend for task in friend.agent.parts[Tasks].all()] == ["office"]
 
 
 async def test_only_so_many_ended_tasks_are_kept_and_every_open_one(desk, friend, monkeypatch):
     monkeypatch.setattr(tasks, "_KEPT_ENDED", 1)
     for text in ("open", "older", "newer"):
         await desk.do.send_task(PERSON, "friend", text)
-    await soon(lambda: len(friend.agent.approvals.pending()) == 3)
-    for approval in friend.agent.approvals.pending()[1:]:
+    await soon(lambda: len(friend.agent.pending.all()) == 3)
+    for approval in friend.agent.pending.all()[1:]:
         await friend.answer(approval, yes=False)
     friend.agent.tidy()
-    assert [task.text for task in friend.agent.tasks.all()] == ["open", "newer"]
+    assert [task.text for task in friend.agent.parts[Tasks].all()] == ["open", "newer"]
 
 
 async def test_a_task_that_lapsed_stays_expired_when_its_mail_is_forgotten(desk, friend):
@@ -185,5 +188,5 @@ async def test_a_task_that_lapsed_stays_expired_when_its_mail_is_forgotten(desk,
     await friend.answer(await friend.asked(), yes=False)
     friend.skipped_s = 16 * 86400
     friend.agent.tidy()
-    assert not friend.agent.transfer.inbox.get(desk.id, lapsed.id)
+    assert not friend.agent.inbox.get(desk.id, lapsed.id)
     assert states(friend) == [("expired", None), ("declined", None)]

@@ -6,14 +6,16 @@ from typing import get_args
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from broker.protocol import frames
 from broker.protocol.entries import decode_statement
 from broker.protocol.envelope import Header, Lane, decode_header
 from broker.protocol.errors import BadSignature, Malformed
-from broker.protocol.wire import encode
+from broker.protocol.wire import Decoder, encode
 from device_agent.link import schema, sealing
+from device_agent.link.decoding import Unknown, decode_calls, decode_friend_calls
 from device_agent.model import Access, Level, State, Why
 from tests.support.rosters import keys_of, roster_of
 
@@ -38,8 +40,8 @@ SAMPLES = [
         frames.decode_broker_frames,
         [frames.Mail(1, ENVELOPE), frames.Refused(frames.Problem.ORIGIN), frames.Heartbeat()],
     ),
-    (schema.decode_calls, [MESSAGE, RECEIPT, READ]),
-    (schema.decode_friend_calls, [TASK, RECEIPT]),
+    (Decoder(list[schema.Call], "calls"), [MESSAGE, RECEIPT, READ]),
+    (Decoder(list[schema.FriendCall], "calls"), [TASK, RECEIPT]),
 ]
 
 
@@ -76,13 +78,36 @@ def test_the_remote_calls_are_the_reads_and_the_message():
 
 def test_no_union_takes_anothers_calls_or_a_notice():
     notice = schema.Notice("a" * 16, 1, 1, 5.0, 6.0, "chat", "From the agent")
+    unknown = schema.UnknownMail("a" * 16, 1, 1, 5.0, 6.0, "", "In the agent's own words")
     for decode, foreign in (
-        (schema.decode_calls, [TASK, notice]),
-        (schema.decode_friend_calls, [MESSAGE, READ, notice]),
+        (decode_calls, [TASK, notice, unknown]),
+        (decode_friend_calls, [MESSAGE, READ, notice, unknown]),
     ):
         for call in foreign:
-            with pytest.raises(Malformed):
-                decode(encode([call]))
+            assert [type(one) for one in decode(encode([call, RECEIPT]))] == [Unknown, schema.Receipt]
+
+
+@given(st.data())
+def test_a_damaged_batch_never_raises_and_a_damaged_call_spares_the_others(data):
+    whole = encode(data.draw(st.sampled_from([MESSAGE, RECEIPT, READ])))
+    start = data.draw(st.integers(0, len(whole) - 1))
+    damaged = whole[:start] + data.draw(st.binary(max_size=4)) + whole[start + data.draw(st.integers(0, 4)) :]
+    assert decode_calls(b"\x91" + damaged)
+    odd = data.draw(
+        st.recursive(st.none() | st.integers(0, 9) | st.sampled_from(["ask", "a" * 16]), st.lists)
+    )
+    first, _, last = decode_calls(encode([MESSAGE, odd, READ]))
+    assert (first, last) == (MESSAGE, READ)
+
+
+@pytest.mark.parametrize("data", [b"\x91" * 200_000, b"\xdd\xff\xff\xff\xff", b"\xc1"])
+def test_a_batch_that_is_none_is_one_unknown_call(data):
+    assert decode_calls(data) == [Unknown()]
+
+
+def test_calls_that_need_nothing_have_the_fields_that_release_0_1_reads():
+    """It takes no field that it does not know."""
+    assert [len(msgpack.decode(schema.encode_call(call))) for call in (MESSAGE, TASK, READ)] == [9, 8, 5]
 
 
 @given(st.sampled_from(["header", "body", "signature"]), st.data())

@@ -26,7 +26,7 @@ async def test_a_send_that_waits_for_a_receipt_returns_when_the_other_device_goe
     laptop.puppet.manual = True
     laptop.puppet.add("you")
     call = asyncio.create_task(desk.do.send(PERSON, "you@laptop", "hello"))
-    await soon(lambda: [one for one in desk.agent.transfer.outbox.latest(1) if one.state is State.RECEIVED])
+    await soon(lambda: [one for one in desk.agent.outbox.latest(1) if one.state is State.RECEIVED])
     await laptop.agent.link.stop()
     await soon(call.done)
     assert call.result().state is State.RECEIVED

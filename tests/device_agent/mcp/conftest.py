@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from device_agent.api.server import Server
 from tests.support.devices import scrubbed_environment
 from tests.support.mcp_chats import REVISIONS, mcp_chat
 
@@ -18,7 +17,7 @@ def mode(request):
 @pytest.fixture
 async def connect(desk, tmp_path):
     """Opens a client whose calls the puppet harness takes for `chat`'s. One at a time."""
-    server = Server(desk.agent)
+    server = desk.agent.server
     await server.open()
     device = SimpleNamespace(home=desk.home, env=scrubbed_environment(tmp_path), folder=desk.project)
 

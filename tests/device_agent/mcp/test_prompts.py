@@ -121,12 +121,12 @@ async def test_a_call_made_twice_is_one_request_and_one_message(desk, connect, c
             return chat.client.session.call_tool("send_message", arguments, allow_input_required=True, **more)
 
         forms = [await call(), await call()]
-        assert forms[0].request_state == forms[1].request_state and len(desk.agent.approvals.pending()) == 1
+        assert forms[0].request_state == forms[1].request_state and len(desk.agent.pending.all()) == 1
         answer = {"request_state": forms[0].request_state, "input_responses": {"approve": YES}}
         assert (await call({**SEND, "text": "other text"}, **answer)).is_error
-        assert len(desk.agent.approvals.pending()) == 1
+        assert len(desk.agent.pending.all()) == 1
         assert text_of(await call(**answer)) == text_of(await call(**answer))
         assert (await call(**{**answer, "request_state": "made up"})).is_error
         assert (await call()).request_state != forms[0].request_state
     assert len(desk.puppet.shown[chats[1].chat]) == 1
-    await soon(lambda: not desk.agent.approvals.pending())
+    await soon(lambda: not desk.agent.pending.all())

@@ -8,8 +8,8 @@ from mcp.shared.exceptions import MCPError
 from device_agent.control.starts import Plan
 from device_agent.errors import PeerhailError
 from device_agent.model import Access, Level, Status
-from device_agent.rules.activity import Act
 from device_agent.rules.caller import Caller
+from device_agent.waiting.waits import Waits
 from tests.support.mcp_chats import text_of
 from tests.support.waiting import soon
 
@@ -45,22 +45,22 @@ async def test_hints_say_which_tools_only_read_and_which_destroy(desk, connect, 
 async def test_each_result_opens_with_its_activity_row(desk, connect):
     me, other = desk.puppet.add("me"), desk.puppet.add("other")
     calls = [
-        ("list_chats", {}, Act.LIST),
-        ("wait_for_chats", {"chats": ["other"]}, Act.WAIT),
-        ("send_message", {"chat": "other", "text": "hello"}, Act.MESSAGE),
-        ("read_chat", {"chat": "other"}, Act.READ),
-        ("stop_chat", {"chat": "other"}, Act.STOP),
-        ("start_chat", {"text": "run the tests", "access": "read-only", "model": "small"}, Act.START),
-        ("fork_chat", {"access": "read-only", "model": "small"}, Act.FORK),
-        ("update_chat", {"chat": "other", "title": "renamed", "pinned": True}, Act.UPDATE),
-        ("propose_orchestra", {"brief": "port it"}, Act.PROPOSE),
+        ("list_chats", {}, "Chats Listed"),
+        ("wait_for_chats", {"chats": ["other"]}, "Waited for Reply"),
+        ("send_message", {"chat": "other", "text": "hello"}, "Message Sent"),
+        ("read_chat", {"chat": "other"}, "Chat Activity Read"),
+        ("stop_chat", {"chat": "other"}, "Chat Stopped"),
+        ("start_chat", {"text": "run the tests", "access": "read-only", "model": "small"}, "Chat Started"),
+        ("fork_chat", {"access": "read-only", "model": "small"}, "Chat Forked"),
+        ("update_chat", {"chat": "other", "title": "renamed", "pinned": True}, "Chat Updated"),
+        ("propose_orchestra", {"brief": "port it"}, "Orchestra Work Proposed"),
     ]
     async with connect(me) as chat:
         for tool, arguments, act in calls:
             assert (await chat.call(tool, **arguments)).startswith(f"{act}: ")
-        assert (await chat.refused("send_task", friend="nobody", text="x")).startswith(f"{Act.TASK}: NO")
+        assert (await chat.refused("send_task", friend="nobody", text="x")).startswith("Task Sent: NO")
     rows = [row.name for row in desk.agent.activity.latest(50) if row.chat == me.chat]
-    assert rows == [*(act for _, _, act in calls), Act.TASK]
+    assert rows == [*(act for _, _, act in calls), "Task Sent"]
     assert "> hello" in desk.puppet.seen_by(other) and desk.puppet.chats[other.chat].status is Status.IDLE
     started, forked = desk.puppet.launches.values()
     assert (started.access, started.model, forked.fork_of.id) == (Access(Level.READ_ONLY), "small", me.chat)
@@ -136,7 +136,7 @@ async def test_a_wait_for_all_outlasts_the_first_chat_and_reports_progress(desk,
         waiting = asyncio.create_task(
             chat.client.call_tool("wait_for_chats", arguments, progress_callback=note)
         )
-        await soon(lambda: desk.agent.waits._waiting[me.chat])
+        await soon(lambda: desk.agent.parts[Waits]._waiting[me.chat])
         desk.puppet.finish(quick, "first reply")
         await soon(lambda: progress)
         assert not waiting.done()
@@ -151,11 +151,11 @@ async def test_a_cancelled_call_ends_in_the_agent(desk, connect, mode):
         sending = asyncio.create_task(chat.call("send_message", chat="other", text="hello"))
         await desk.asked()
         sending.cancel()
-        await soon(lambda: not desk.agent.approvals.pending())
+        await soon(lambda: not desk.agent.pending.all())
         waiting = asyncio.create_task(chat.call("wait_for_chats"))
-        await soon(lambda: desk.agent.waits._waiting[me.chat])
+        await soon(lambda: desk.agent.parts[Waits]._waiting[me.chat])
         waiting.cancel()
-        await soon(lambda: not desk.agent.waits._waiting[me.chat])
+        await soon(lambda: not desk.agent.parts[Waits]._waiting[me.chat])
         assert "the time ran out" in await chat.call("wait_for_chats", timeout=0)
     assert not desk.puppet.seen_by(other)
 
@@ -167,7 +167,7 @@ async def test_a_lapsed_request_sends_nothing(desk, connect, monkeypatch):
     async with connect(me) as chat:
         refusal = await chat.refused("send_message", chat="other", text="hello")
     assert "(not_approved)" in refusal and "lapsed" in refusal
-    assert not desk.puppet.seen_by(other) and not desk.agent.approvals.pending()
+    assert not desk.puppet.seen_by(other) and not desk.agent.pending.all()
 
 
 @pytest.mark.parametrize(

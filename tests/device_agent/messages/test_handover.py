@@ -28,7 +28,7 @@ async def test_what_the_harness_has_but_the_model_has_not_is_not_delivered(desk,
     you, report, parcel = await handed(desk, far)
     parcel.held(Why("held", "a dialog"))
     await soon(lambda: desk.sent(report).state is State.HELD)
-    assert not far.agent.approvals.pending()
+    assert not far.agent.pending.all()
     far.puppet.take(you.chat, parcel)
     assert (await desk.ended(report)).state is State.DELIVERED
 
@@ -55,7 +55,7 @@ async def test_an_agent_that_dies_in_a_hand_over_gives_no_second_copy_and_keeps_
     if not entered:
         far.puppet.finish(you, "the answer")
     assert far.puppet.seen_by(you).count("> hello") == 1
-    assert (await desk.do.wait_for_reply(PERSON, report.id)).findings[0].reply == "the answer"
+    assert (await desk.do.await_reply(PERSON, report.id)).reply == "the answer"
 
 
 async def test_when_nothing_shows_the_outcome_it_is_unconfirmed_and_never_handed_again(desk, far):
@@ -89,7 +89,7 @@ async def test_a_closed_chat_gets_its_mail_when_resumed_and_holds_up_no_other(de
 
 async def test_mail_that_expires_says_so_to_the_chat_that_sent_it(desk, far):
     me, you = desk.puppet.add("me"), far.puppet.add("you", status=Status.CLOSED)
-    report = await desk.do.send(me, "you", "hi", ttl_s=0.5)
+    report = await desk.do.send(me, "you", "hi", ttl=0.5)
     assert (await desk.ended(report)).state is State.EXPIRED
     assert report.id in await soon(lambda: desk.puppet.seen_by(me))
     assert not far.puppet.seen_by(you)
@@ -117,11 +117,11 @@ async def test_a_receipt_written_while_the_link_is_down_leaves_when_it_is_back(d
 async def test_mail_that_fails_the_last_check_does_not_slow_what_follows(desk, monkeypatch):
     you = desk.puppet.add("you", status=Status.CLOSED, room=1)
     for _ in range(20):
-        await desk.do.send(PERSON, "you", "stale", ttl_s=60)
+        await desk.do.send(PERSON, "you", "stale", ttl=60)
     report = await desk.do.send(PERSON, "you", "fresh")
     monkeypatch.setattr(handover, "_LONGEST_PAUSE_S", 3600)
     desk.skipped_s = 61
-    monkeypatch.setattr(desk.agent.transfer.inbox, "expire", lambda: None)  # only the last check sees it
+    monkeypatch.setattr(desk.agent.inbox, "expire", lambda: None)  # only the last check sees it
     desk.puppet.change(you, status=Status.IDLE)
     assert (await desk.ended(report)).state is State.DELIVERED
 
@@ -145,10 +145,10 @@ async def test_a_message_whose_turn_was_cut_off_does_not_get_a_later_turns_reply
     desk.puppet.change(you, status=Status.CLOSED)
     await desk.do.wait(PERSON, ["you"])
     desk.puppet.change(you, status=Status.IDLE)
-    await desk.do.wait(PERSON, ["you"], timeout_s=5)
+    await desk.do.wait(PERSON, ["you"], timeout=5)
     desk.puppet.prompt(you)
     desk.puppet.finish(you, "something else")
-    assert (await desk.do.wait_for_reply(PERSON, report.id)).findings[0].reply is None
+    assert (await desk.do.await_reply(PERSON, report.id)).reply is None
 
 
 async def test_a_turn_that_ended_unseen_keeps_its_reply_although_the_next_has_begun(desk):
@@ -159,4 +159,4 @@ async def test_a_turn_that_ended_unseen_keeps_its_reply_although_the_next_has_be
     desk.puppet.finish(you, "the answer")
     desk.puppet.prompt(you)
     await desk.start()
-    assert (await desk.do.wait_for_reply(PERSON, report.id, 10)).findings[0].reply == "the answer"
+    assert (await desk.do.await_reply(PERSON, report.id, 10)).reply == "the answer"

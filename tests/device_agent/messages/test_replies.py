@@ -24,8 +24,7 @@ def test_each_message_gets_what_was_said_after_it(events):
 
 
 async def reply_to(station, report):
-    (finding,) = (await station.do.wait_for_reply(PERSON, report.id)).findings
-    report = await station.agent.sending.report_after(PERSON, report.id, finding)
+    report = await station.do.await_reply(PERSON, report.id)
     return report.state, report.code, report.reply
 
 
@@ -44,18 +43,18 @@ async def test_an_earlier_reply_is_marked_with_its_age(desk, far):
     me, you = desk.puppet.add("me"), far.puppet.add("you")
     far.puppet.prompt(you), far.puppet.finish(you, "Yes, safe to deploy")
     far.skipped_s = 7200
-    (finding,) = (await desk.do.wait(me, ["you"])).findings
-    assert (finding.reply, finding.why.code) == ("Yes, safe to deploy", "earlier")
-    assert "2h ago" in finding.why.message
+    (finding,) = (await desk.do.wait(me, ["you"])).chats
+    assert (finding.reply, finding.code) == ("Yes, safe to deploy", "earlier")
+    assert "2h ago" in finding.reason
 
 
 async def test_a_turn_that_ends_during_the_wait_is_not_marked(desk):
     me, you = desk.puppet.add("me"), desk.puppet.add("you")
     desk.puppet.prompt(you)
-    assert (await desk.do.wait(me, ["you"], timeout_s=0)).timed_out
+    assert (await desk.do.wait(me, ["you"], timeout=0)).timed_out
     desk.puppet.finish(you, "fresh")
-    (finding,) = (await desk.do.wait(me, ["you"])).findings
-    assert (finding.reply, finding.why) == ("fresh", None)
+    (finding,) = (await desk.do.wait(me, ["you"])).chats
+    assert (finding.reply, finding.code) == ("fresh", None)
 
 
 async def test_the_reply_to_one_message_does_not_pass_for_that_of_a_later_one_that_was_denied(desk):
@@ -67,8 +66,8 @@ async def test_the_reply_to_one_message_does_not_pass_for_that_of_a_later_one_th
     await desk.answer(await desk.asked(), yes=False)
     with refused("not_approved"):
         await sending
-    (finding,) = (await desk.do.wait(me, ["you"])).findings
-    assert finding.why.code == "earlier" and "not delivered" in finding.why.message
+    (finding,) = (await desk.do.wait(me, ["you"])).chats
+    assert finding.code == "earlier" and "not delivered" in finding.reason
 
 
 async def test_a_started_chat_at_a_dialog_is_told_of_once(desk, monkeypatch):
@@ -83,7 +82,7 @@ async def test_a_started_chat_at_a_dialog_is_told_of_once(desk, monkeypatch):
         with refused("unsupported", "puppet open"):
             await desk.answer(asked)
         desk.puppet.change(child, status=Status.BUSY)
-        assert not desk.agent.approvals.pending()
+        assert not desk.agent.pending.all()
     desk.puppet.finish(child, "the work")
     await soon(lambda: "the work" in desk.puppet.seen_by(me))
     assert desk.puppet.seen_by(me).count('open it with "puppet open"') == 1
@@ -91,7 +90,7 @@ async def test_a_started_chat_at_a_dialog_is_told_of_once(desk, monkeypatch):
 
 async def test_a_device_that_gives_no_list_is_named(desk, laptop):
     laptop.configure("broken")
-    ((device, reason),) = [(one.device, one.reason) for one in (await desk.do.list_chats(PERSON)).unreachable]
+    ((device, reason),) = [(one.device, one.reason) for one in (await desk.do.chats(PERSON)).unreachable]
     assert device == "laptop" and "config.toml" in reason
     with refused("not_found", "laptop did not answer.*config.toml"):
         await desk.do.read(PERSON, "anything")

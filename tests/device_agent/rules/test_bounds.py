@@ -6,10 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from device_agent.api import server  # noqa: F401  (for its methods)
-from device_agent.api.methods import invoke
-from device_agent.chats.changes import Update
 from device_agent.control.starts import Plan
+from device_agent.dispatch.dispatcher import Dispatcher, Request
 from device_agent.harnesses.origin import Origin
 from device_agent.harnesses.script import Arrival
 from device_agent.model import Status
@@ -47,30 +45,30 @@ async def test_tools_switched_off_while_a_request_waits_stay_off(desk, laptop, a
 async def test_a_chat_without_the_tools_learns_of_no_device_or_friend(desk, method):
     me = desk.puppet.add("me")
     line = line_inside(desk, me).line
-    assert await invoke(desk.agent, line, method, {})
+    assert await desk.agent.parts[Dispatcher].answer(Request(method), line)
     desk.agent.registry.note(me.chat, tools=False)
     with refused("disabled"):
-        await invoke(desk.agent, line, method, {})
+        await desk.agent.parts[Dispatcher].answer(Request(method), line)
 
 
 async def test_a_private_chats_title_does_not_reach_another_devices_log(desk, laptop):
     me = desk.puppet.add("the merger")
-    await desk.do.update(PERSON, "the merger", Update(private=True))
-    await desk.do.list_chats(me)
+    await desk.do.update(PERSON, "the merger", private=True)
+    await desk.do.chats(me)
     assert [row.actor for row in laptop.agent.activity.latest(9)] == ["a private chat@desk"]
 
 
 async def test_a_private_chat_can_update_itself(desk):
     me = desk.puppet.add("me")
-    await desk.do.update(PERSON, "me", Update(private=True))
-    assert (await desk.do.update(me, None, Update(title="mine"))).title == "mine"
+    await desk.do.update(PERSON, "me", private=True)
+    assert (await desk.do.update(me, None, title="mine")).title == "mine"
 
 
 async def test_a_script_inside_a_chat_stays_private_when_it_runs_again(desk):
     me, arrival = desk.puppet.add("me"), Arrival(name="script", access=FULL)
     first = line_inside(desk, me)
     await desk.agent.adapters.attach(first.line, arrival, declared=False)
-    await desk.do.update(PERSON, "script", Update(private=True))
+    await desk.do.update(PERSON, "script", private=True)
     first.close()
     listener = await desk.agent.adapters.attach(line_inside(desk, me).line, arrival, declared=False)
     assert desk.agent.registry.require(listener.chat.id).private
@@ -79,7 +77,7 @@ async def test_a_script_inside_a_chat_stays_private_when_it_runs_again(desk):
 async def test_archiving_again_is_no_way_to_rename_an_archived_chat(desk):
     me, _ = desk.puppet.add("me"), desk.puppet.add("old", archived=True)
     with refused("archived"):
-        await desk.do.update(me, "old", Update(title="new", archived=True))
+        await desk.do.update(me, "old", title="new", archived=True)
 
 
 async def test_no_chat_starts_in_a_folder_that_is_relative_to_the_agent(desk):
@@ -89,7 +87,7 @@ async def test_no_chat_starts_in_a_folder_that_is_relative_to_the_agent(desk):
 
 async def test_a_project_that_another_device_could_not_decode_is_refused_here(desk):
     with refused("too_long"):
-        await desk.do.list_chats(PERSON, project="x" * 1001)
+        await desk.do.chats(PERSON, project="x" * 1001)
 
 
 async def test_a_turns_end_that_the_disk_lost_does_not_leave_the_chat_at_its_limit(desk):

@@ -33,7 +33,7 @@ async def test_the_whole_table(desk, far):
             outcome = report.code or report.state
         except PeerhailError as error:
             outcome = error.code
-            assert not desk.agent.transfer.outbox.latest(1, me.chat)
+            assert not desk.agent.outbox.latest(1, me.chat)
         allowed = TABLE[row][column] == "x"
         assert outcome == ("delivered" if allowed else "access_ceiling"), (mine, theirs)
         assert bool(far.puppet.seen_by(you)) == allowed
@@ -77,7 +77,7 @@ async def _code_of(call):
 async def test_reading_waiting_and_stopping_are_not_limited(desk):
     me, you = desk.puppet.add("me", READ), desk.puppet.add("you", BYPASS)
     desk.puppet.prompt(you)
-    assert (await desk.do.stop(me, "you"))[1]
+    assert (await desk.do.stop(me, "you")).stopped
     assert (await desk.do.read(me, "you")).turns
     assert not (await desk.do.wait(me, ["you"])).timed_out
 

@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from device_agent.chats.changes import Update
 from device_agent.control.starts import Plan
 from device_agent.model import State, Status
 from device_agent.rules.caller import PERSON, Caller
@@ -24,7 +23,7 @@ async def test_six_messages_to_one_chat_in_a_turn(desk, far):
         await desk.do.send(me, "you", "7")
     desk.puppet.finish(me)
     assert (await desk.do.send(me, "you", "next turn")).state is State.DELIVERED
-    assert len(desk.agent.transfer.outbox.latest(100, me.chat)) == 7
+    assert len(desk.agent.outbox.latest(100, me.chat)) == 7
 
 
 async def test_24_messages_in_a_turn_also_across_a_restart(desk):
@@ -109,13 +108,13 @@ async def test_the_receivers_limit_covers_all_devices_and_the_sender_sees_each_r
 async def test_three_stops_in_a_turn_and_one_that_found_nothing_is_free(desk):
     me, you = desk.puppet.add("me"), desk.puppet.add("you")
     for _ in range(3):
-        assert not (await desk.do.stop(me, "you"))[1]
+        assert not (await desk.do.stop(me, "you")).stopped
         desk.puppet.prompt(you)
-        assert (await desk.do.stop(me, "you"))[1]
+        assert (await desk.do.stop(me, "you")).stopped
     desk.puppet.prompt(you)
     with refused("rate_limited", "3 chats stopped"):
         await desk.do.stop(me, "you")
-    assert (await desk.do.stop(PERSON, "you"))[1]
+    assert (await desk.do.stop(PERSON, "you")).stopped
 
 
 async def test_four_starts_in_a_turn_with_forks_among_them_even_at_the_same_moment(desk):
@@ -155,39 +154,39 @@ async def test_one_wait_at_a_time_for_a_chat_and_any_number_for_the_person(desk)
     with refused("rate_limited", "already waiting"):
         await desk.do.wait(me, ["you"])
     desk.puppet.finish(you)
-    assert [waited.findings[0].reply for waited in await asyncio.gather(*waits)] == ["done"] * 3
+    assert [waited.chats[0].reply for waited in await asyncio.gather(*waits)] == ["done"] * 3
 
 
 async def test_a_wait_lasts_at_most_15_minutes(desk):
     desk.puppet.add("you")
-    await desk.do.wait(PERSON, ["you"], timeout_s=900)
+    await desk.do.wait(PERSON, ["you"], timeout=900)
     with refused("too_long"):
-        await desk.do.wait(PERSON, ["you"], timeout_s=901)
+        await desk.do.wait(PERSON, ["you"], timeout=901)
 
 
 async def test_five_proposals_in_a_turn_and_five_open(desk):
     me = desk.puppet.add("me")
-    proposals = [desk.do.propose(me, "brief") for _ in range(5)]
-    await desk.do.start_proposal(proposals[0].id, None, None, None)
+    proposals = [await desk.do.propose(me, "brief") for _ in range(5)]
+    await desk.do.start_proposal(PERSON, proposals[0].id, None, None, None)
     with refused("rate_limited", "5 Orchestra proposals in one turn"):
-        desk.do.propose(me, "brief")
+        await desk.do.propose(me, "brief")
     desk.puppet.finish(me)
-    desk.do.propose(me, "brief")
+    await desk.do.propose(me, "brief")
     with refused("rate_limited", "5 of this chat's proposals"):
-        desk.do.propose(me, "brief")
+        await desk.do.propose(me, "brief")
 
 
 async def test_a_list_holds_60_and_says_how_many_more(desk, far):
     me = desk.puppet.add("me")
     for number in range(60):
         far.puppet.add(f"chat {number}")
-    listing = await desk.do.list_chats(me)
+    listing = await desk.do.chats(me)
     assert (len(listing.chats), listing.more) == (60, 0)
     for number in range(60, 150):
         far.puppet.add(f"chat {number}")
-    listing = await desk.do.list_chats(me, all=True)
+    listing = await desk.do.chats(me, all=True)
     assert (len(listing.chats), listing.more, listing.chats[0].title) == (60, 90, "chat 149")
-    assert len((await desk.do.list_chats(PERSON, all=True)).chats) == 151
+    assert len((await desk.do.chats(PERSON, all=True)).chats) == 151
 
 
 @pytest.mark.parametrize("character", ["x", "😀"])
@@ -196,8 +195,8 @@ async def test_texts_and_titles_are_refused_past_their_length_and_never_cut(desk
     uses = {
         lambda text: desk.do.send(me, "you", text): 4000,
         lambda text: desk.do.start(me, Plan(text=text)): 4000,
-        lambda text: asyncio.sleep(0, desk.do.propose(me, text)): 4000,
-        lambda text: desk.do.update(me, None, Update(title=text)): 120,
+        lambda text: desk.do.propose(me, text): 4000,
+        lambda text: desk.do.update(me, None, title=text): 120,
         lambda text: desk.do.start(me, Plan(text="go", title=text)): 120,
     }
     for use, length in uses.items():

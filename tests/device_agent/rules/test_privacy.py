@@ -9,7 +9,8 @@ from functools import partial
 import pytest
 from msgspec import json
 
-from device_agent.chats.changes import Update
+from device_agent.chats.directory import Directory
+from device_agent.chats.tracing import Tracer
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Past
 from device_agent.link.schema import FindChat, ReadChat, WaitForChat
@@ -24,12 +25,12 @@ from tests.support.waiting import soon
 @pytest.fixture
 async def secret(desk, tmp_path):
     folder = repository(tmp_path / "secret")
-    await desk.agent.tracer.add_private(str(folder))
+    await desk.agent.parts[Tracer].add_private(str(folder))
     return folder
 
 
 async def is_private(station, chat):
-    await station.agent.tracer.trace_now(chat.chat)
+    await station.agent.parts[Tracer].trace_now(chat.chat)
     await station.agent.registry.decided(chat.chat)
     found = station.agent.registry.require(chat.chat)
     assert not found.undecided
@@ -48,10 +49,10 @@ async def test_a_chat_stays_private_after_it_has_left_until_the_person_says_othe
         desk.puppet.change(one, folder=str(desk.project))
     await desk.restart()
     assert await is_private(desk, chat) and await is_private(desk, other)
-    assert not (await desk.do.update(PERSON, "moved", Update(private=False))).private
+    assert not (await desk.do.update(PERSON, "moved", private=False)).private
     assert not await is_private(desk, chat)
     desk.puppet.change(chat, folder=str(secret))
-    assert (await desk.do.update(PERSON, "moved", Update(private=False))).private
+    assert (await desk.do.update(PERSON, "moved", private=False)).private
     desk.agent.registry.privacy.remove_folder(str(secret))
     assert not (await is_private(desk, chat) or await is_private(desk, other))
 
@@ -64,7 +65,7 @@ async def test_a_folder_that_is_marked_later_hides_the_chats_of_its_removed_work
     for project, tree in zip(projects, trees, strict=True):
         git(project, "worktree", "remove", tree)
     await desk.restart()
-    await desk.agent.tracer.add_private(str(projects[0]))
+    await desk.agent.parts[Tracer].add_private(str(projects[0]))
     assert await is_private(desk, hidden) and not await is_private(desk, shown)
 
 
@@ -75,7 +76,7 @@ async def test_a_private_folder_covers_its_counterpart_in_a_worktree(desk, tmp_p
     fix = worktree(plain, tmp_path / "fix")
     (fix / "books").mkdir()
     for folder in (project, plain / "books"):
-        await desk.agent.tracer.add_private(str(folder))
+        await desk.agent.parts[Tracer].add_private(str(folder))
     for folder in (fix / "books", repository(fix / "books/nested"), worktree(project, tmp_path / "apart")):
         assert await is_private(desk, desk.puppet.add("in", folder=str(folder)))
     assert not await is_private(desk, desk.puppet.add("beside", folder=str(fix)))
@@ -87,7 +88,7 @@ async def test_folders_are_compared_by_identity(desk, secret, tmp_path):
     (tmp_path / "secrets").mkdir()
     assert await is_private(desk, desk.puppet.add("in", folder=str(renamed)))
     assert not await is_private(desk, desk.puppet.add("beside", folder=str(tmp_path / "secrets")))
-    assert await desk.agent.tracer.private_name(str(renamed)) == str(secret)
+    assert await desk.agent.parts[Tracer].private_name(str(renamed)) == str(secret)
 
 
 async def test_an_unknown_folder_is_private_only_while_some_folder_is(desk, secret, tmp_path):
@@ -104,9 +105,9 @@ async def test_a_mark_passes_to_copies_of_any_age_and_never_back(desk):
     source = desk.puppet.add("source")
     early = copy_of(desk, source, "early")
     later = copy_of(desk, early, "later")
-    await desk.do.update(PERSON, "early", Update(private=True))
+    await desk.do.update(PERSON, "early", private=True)
     assert [await is_private(desk, chat) for chat in (source, early, later)] == [False, True, True]
-    await desk.do.update(PERSON, "early", Update(private=False))
+    await desk.do.update(PERSON, "early", private=False)
     await desk.restart()
     assert [await is_private(desk, chat) for chat in (source, early, later)] == [False, False, True]
 
@@ -114,7 +115,7 @@ async def test_a_mark_passes_to_copies_of_any_age_and_never_back(desk):
 async def test_what_a_chat_says_after_a_step_into_a_private_folder_reaches_no_waiter(desk, laptop, secret):
     chat = desk.puppet.add("you")
     sent = await laptop.ended(await laptop.do.send(PERSON, "you@desk", "question"))
-    waiting = asyncio.create_task(laptop.do.wait_for_reply(PERSON, sent.id))
+    waiting = asyncio.create_task(laptop.do.await_reply(PERSON, sent.id))
     desk.puppet.pasts[chat.chat] = Past(frozenset({str(secret)}))
     desk.puppet.finish(chat, "from the private folder")
     with refused("not_found"):
@@ -133,11 +134,11 @@ async def test_mail_for_a_chat_that_is_being_traced_waits_and_is_not_refused(des
 async def test_a_public_chat_names_no_private_file_or_starter(desk):
     (books := repository(desk.project) / "books").mkdir()
     (books / "salaries").touch(), (desk.project / "notes").touch()
-    await desk.agent.tracer.add_private(str(books))
+    await desk.agent.parts[Tracer].add_private(str(books))
     starter, me = desk.puppet.add("starter"), desk.puppet.add("me")
     desk.agent.registry.note(desk.puppet.add("child").chat, parent=starter.chat)
-    await desk.do.update(PERSON, "starter", Update(private=True))
-    (child,) = (await desk.do.list_chats(me)).chats
+    await desk.do.update(PERSON, "starter", private=True)
+    (child,) = (await desk.do.chats(me)).chats
     assert (child.uncommitted_files, child.parent) == (["notes"], None)
 
 
@@ -145,7 +146,7 @@ async def test_a_mark_that_the_disk_loses_is_not_kept_in_memory(desk):
     chat = desk.puppet.add("you")
     await soon(lambda: desk.agent.registry.privacy.trail(chat.chat).folders)
     desk.agent.database.commit()
-    await desk.do.update(PERSON, "you", Update(private=True))
+    desk.agent.registry.note(chat.chat, private=True)
     desk.agent.database.rollback(PeerhailError("storage", "full"))
     assert not await is_private(desk, chat)
 
@@ -155,7 +156,7 @@ async def test_every_read_from_another_device_leaves_a_row(desk, laptop):
     desk.puppet.prompt(chat), desk.puppet.finish(chat, "said")
     again = WaitForChat(chat.chat, None, 0, for_reply=False, again=True)
     for question in (again, again, FindChat("you"), ReadChat(chat.chat, 1)):
-        await laptop.agent.directory.ask(PERSON, desk.id, question)
+        await laptop.agent.parts[Directory].ask(PERSON, desk.id, question)
     rows = [row.name for row in desk.agent.activity.latest(9)]
     assert rows == [*["Waited for Reply"] * 2, "Chats Listed", "Chat Activity Read"]
 
@@ -217,11 +218,11 @@ class World:
 
     async def mark_folder(self):
         self.private.add(project := self.dice.choice(self.projects[:2]))
-        await self.desk.agent.tracer.add_private(str(project))
+        await self.desk.agent.parts[Tracer].add_private(str(project))
 
     async def mark_chat(self):
         self.marked.add(id := self.any_chat().chat)
-        await self.desk.do.update(PERSON, id, Update(private=True))
+        await self.desk.do.update(PERSON, id, private=True)
 
     async def restart(self):
         await self.desk.restart()
@@ -234,11 +235,11 @@ class World:
 
 async def shown_to(station, caller, ids):
     """All that the routes tell this caller, but for its own words back."""
-    seen = [await station.do.list_chats(caller, archived=True)]
+    seen = [await station.do.chats(caller, archived=True)]
     for id in ids:
         for route in (
             station.do.read(caller, f"{id}@desk"),
-            station.do.wait(caller, [f"title of {id}@desk"], timeout_s=5),
+            station.do.wait(caller, [f"title of {id}@desk"], timeout=5),
             station.do.read(caller, f"title of {id}!@desk"),  # its error lists near matches
         ):
             try:
@@ -262,14 +263,14 @@ async def test_no_route_shows_a_private_chat(desk, laptop, tmp_path, seed):
             await world.step()
         await laptop.meets(desk)
         hidden = [id for id in world.visited if world.must_hide(id)]
-        seen = await shown_to(desk, me, hidden) + repr(Mentions(desk.agent).menu(me.chat))
+        seen = await shown_to(desk, me, hidden) + repr(desk.agent.parts[Mentions].menu(me.chat))
         assert not [id for id in hidden if id in seen]
         await soon(partial(has_forgotten, laptop, desk, hidden))
         seen = await shown_to(laptop, PERSON, hidden)
         for id in hidden:
             for question in (ReadChat(id, 3), WaitForChat(id, None, 0, for_reply=True), FindChat(id)):
                 with suppress(PeerhailError):
-                    seen += repr(await laptop.agent.directory.ask(PERSON, desk.id, question))
+                    seen += repr(await laptop.agent.parts[Directory].ask(PERSON, desk.id, question))
             with refused("not_found"):
                 await desk.do.send(me, id, "hello")
         assert not [id for id in hidden if id in seen]

@@ -19,17 +19,17 @@ async def test_the_last_mail_of_a_revoked_device_is_not_kept_for_good(desk, lapt
     desk.puppet.finish(you)
     desk.skipped_s = 8 * 86400
     desk.agent.tidy()
-    assert desk.agent.transfer.inbox.get(laptop.id, report.id)  # its sender may yet ask for the receipt
+    assert desk.agent.inbox.get(laptop.id, report.id)  # its sender may yet ask for the receipt
     desk.agent.transfer.part_with(laptop.id)
     desk.agent.tidy()
-    assert not desk.agent.transfer.inbox.get(laptop.id, report.id)
+    assert not desk.agent.inbox.get(laptop.id, report.id)
 
 
 async def test_a_chats_mail_and_activity_are_found_among_those_of_others(desk, laptop):
     me, you, other = desk.puppet.add("me"), laptop.puppet.add("you"), laptop.puppet.add("other")
     for caller, to, text in ((me, you, "1"), (PERSON, other, "2"), (PERSON, you, "3"), (PERSON, me, "4")):
         await desk.do.send(caller, to.chat, text)
-    outbox = desk.agent.transfer.outbox
+    outbox = desk.agent.outbox
     assert [one.mail.text for one in outbox.latest_to(9, laptop.id, you.chat)] == ["1", "3"]
     assert [one.mail.text for one in outbox.latest(9, me.chat)] == ["1"]
     assert [row.actor for row in desk.agent.activity.latest(9, me.chat)] == ["me", "person"]

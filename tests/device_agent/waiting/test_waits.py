@@ -3,7 +3,6 @@ import re
 
 import pytest
 
-from device_agent.chats.changes import Update
 from device_agent.control.starts import Plan
 from device_agent.messages import sending
 from device_agent.model import Status
@@ -15,7 +14,7 @@ from tests.support.waiting import soon
 
 
 def outcomes(waited):
-    return [(finding.outcome, finding.reply) for finding in waited.findings]
+    return [(finding.outcome, finding.reply) for finding in waited.chats]
 
 
 def busy(station, title):
@@ -27,7 +26,7 @@ async def test_any_and_all(desk, far):
     me, one, two = desk.puppet.add("me"), busy(far, "one"), busy(desk, "two")
     far.puppet.finish(one, "1")
     assert outcomes(await desk.do.wait(me, ["one", "two"])) == [("finished", "1"), ("pending", None)]
-    assert (await desk.do.wait(me, ["one", "two"], all=True, timeout_s=0.05)).timed_out
+    assert (await desk.do.wait(me, ["one", "two"], all=True, timeout=0.05)).timed_out
     desk.puppet.change(two, status=Status.NEEDS_INPUT)
     assert outcomes(await desk.do.wait(me, ["one", "two"], all=True)) == [
         ("finished", "1"),
@@ -37,7 +36,7 @@ async def test_any_and_all(desk, far):
 
 async def test_a_wait_that_is_resumed_has_missed_no_turn(desk, far):
     me, you = desk.puppet.add("me"), busy(far, "you")
-    assert (await desk.do.wait(me, ["you"], timeout_s=0)).timed_out
+    assert (await desk.do.wait(me, ["you"], timeout=0)).timed_out
     far.puppet.finish(you, "in between")
     far.puppet.prompt(you)
     assert outcomes(await desk.do.wait(me, ["you"])) == [("finished", "in between")]
@@ -57,7 +56,7 @@ async def test_a_wait_ends_early_for_mail_and_only_once_for_the_same_mail(desk):
     waiting = asyncio.create_task(desk.do.wait(me, ["you"]))
     sending = asyncio.create_task(desk.do.send(PERSON, "me", "news"))
     assert (await waiting).mail
-    assert (await desk.do.wait(me, ["you"], timeout_s=0.02)).timed_out
+    assert (await desk.do.wait(me, ["you"], timeout=0.02)).timed_out
     sending.cancel()
 
 
@@ -77,9 +76,9 @@ async def test_a_wait_for_a_device_that_is_offline_fails_at_once_unless_it_is_fo
     await laptop.stop()
     await soon(lambda: desk.agent.link.last_seen(device).presence == "offline")
     with refused("device_offline"):
-        await desk.do.wait(me, ["you"], timeout_s=30)
+        await desk.do.wait(me, ["you"], timeout=30)
     await desk.do.send(me, "you", "question")
-    assert (await desk.do.wait(me, ["you"], timeout_s=0.05)).timed_out
+    assert (await desk.do.wait(me, ["you"], timeout=0.05)).timed_out
 
 
 async def test_a_chat_can_be_told_in_place_of_waiting_also_after_a_restart(desk, far):
@@ -95,7 +94,7 @@ async def test_a_started_chat_reports_only_when_the_work_that_it_handed_on_is_ba
     child = Caller((await desk.do.start(me, Plan(text="go"))).id)
     grandchild = Caller((await desk.do.start(child, Plan(text="go"))).id)
     desk.puppet.finish(child, "handed on")
-    await desk.do.wait(PERSON, [grandchild.chat], timeout_s=0.02)
+    await desk.do.wait(PERSON, [grandchild.chat], timeout=0.02)
     desk.puppet.finish(grandchild, "part done")
     await soon(lambda: desk.puppet.seen_by(child))
     desk.puppet.finish(child, "all done")
@@ -123,7 +122,7 @@ async def test_a_message_from_an_earlier_turn_does_not_answer_this_turns_wait(de
     desk.puppet.finish(me)
     desk.puppet.prompt(me)
     far.puppet.prompt(you)
-    assert outcomes(await desk.do.wait(me, ["you"], timeout_s=0.1)) == [("pending", None)]
+    assert outcomes(await desk.do.wait(me, ["you"], timeout=0.1)) == [("pending", None)]
     far.puppet.finish(you, "fresh")
     assert outcomes(await desk.do.wait(me, ["you"])) == [("finished", "fresh")]
 
@@ -136,7 +135,7 @@ async def test_a_wait_that_mail_cut_short_is_taken_up_in_the_next_turn(desk):
     desk.puppet.finish(me)
     desk.puppet.finish(you, "the answer")
     desk.puppet.prompt(you)
-    assert outcomes(await desk.do.wait(me, ["you"], timeout_s=1)) == [("finished", "the answer")]
+    assert outcomes(await desk.do.wait(me, ["you"], timeout=1)) == [("finished", "the answer")]
 
 
 async def test_the_reply_is_the_ended_turns_although_the_status_lags(desk):
@@ -144,7 +143,7 @@ async def test_the_reply_is_the_ended_turns_although_the_status_lags(desk):
     desk.puppet.finish(you, "old")
     desk.puppet.prompt(you)
     waiting = asyncio.create_task(desk.do.wait(PERSON, ["you"]))
-    await desk.do.wait(PERSON, ["you"], timeout_s=0.02)
+    await desk.do.wait(PERSON, ["you"], timeout=0.02)
     desk.agent.host.turn_ended(you.chat, "new")
     assert outcomes(await waiting) == [("finished", "new")]
 
@@ -154,16 +153,16 @@ async def test_a_chat_that_took_mail_has_not_finished_although_it_still_shows_id
     desk.puppet.finish(you, "old")
     desk.puppet.show = lambda id, parcel: None
     await desk.ended(await desk.do.send(PERSON, "you", "question"))
-    assert (await desk.do.wait(PERSON, ["you"], timeout_s=0.05)).timed_out
+    assert (await desk.do.wait(PERSON, ["you"], timeout=0.05)).timed_out
 
 
 async def test_an_interrupted_wait_does_not_swallow_a_notice(desk):
     me, one, _ = desk.puppet.add("me"), busy(desk, "one"), busy(desk, "two")
     await desk.do.tell_later(me, ["one"])
     waiting = asyncio.create_task(desk.do.wait(me, ["one", "two"], all=True))
-    await desk.do.wait(PERSON, ["two"], timeout_s=0.02)
+    await desk.do.wait(PERSON, ["two"], timeout=0.02)
     desk.puppet.finish(one, "all green")
-    await desk.do.wait(PERSON, ["two"], timeout_s=0.02)
+    await desk.do.wait(PERSON, ["two"], timeout=0.02)
     waiting.cancel()
     assert "> all green" in await soon(lambda: desk.puppet.seen_by(me))
 
@@ -180,10 +179,10 @@ async def test_what_a_wait_has_given_does_not_come_again_as_a_notice(desk):
 
     desk.puppet.read = slow_read
     waiting = asyncio.create_task(desk.do.wait(me, [child.chat]))
-    await desk.do.wait(PERSON, [child.chat], timeout_s=0.02)
+    await desk.do.wait(PERSON, [child.chat], timeout=0.02)
     desk.puppet.finish(child, None)
     assert outcomes(await waiting) == [("finished", None)]
-    assert (await desk.do.wait(me, [], timeout_s=0.1)).timed_out
+    assert (await desk.do.wait(me, [], timeout=0.1)).timed_out
     assert not desk.puppet.seen_by(me)
 
 
@@ -191,7 +190,7 @@ async def test_a_started_chat_reports_when_the_mail_that_it_still_had_comes_to_n
     me = desk.puppet.add("me")
     child = Caller((await desk.do.start(me, Plan(text="go"))).id)
     desk.puppet.change(child, room=0)
-    sending = asyncio.create_task(desk.do.send(PERSON, child.chat, "never taken", ttl_s=0.2))
+    sending = asyncio.create_task(desk.do.send(PERSON, child.chat, "never taken", ttl=0.2))
     await soon(lambda: desk.agent.handover.has_mail(child.chat))
     desk.puppet.finish(child, "all done")
     assert "> all done" in await soon(lambda: desk.puppet.seen_by(me))
@@ -200,7 +199,7 @@ async def test_a_started_chat_reports_when_the_mail_that_it_still_had_comes_to_n
 
 async def test_what_a_private_chat_starts_reports_to_it(desk):
     me = desk.puppet.add("me")
-    await desk.do.update(PERSON, "me", Update(private=True))
+    await desk.do.update(PERSON, "me", private=True)
     child = await desk.do.start(me, Plan(text="go"))
     assert child.private
     desk.puppet.finish(Caller(child.id), "all done")
@@ -238,18 +237,19 @@ async def test_a_wait_for_a_reply_that_is_no_longer_kept_says_so(desk, far):
     you = far.puppet.add("you")
     old = await desk.ended(await desk.do.send(PERSON, "you", "question"))
     far.puppet.finish(you, "the answer")
-    assert outcomes(await desk.do.wait_for_reply(PERSON, old.id)) == [("finished", "the answer")]
+    report = await desk.do.await_reply(PERSON, old.id)
+    assert (report.timed_out, report.code, report.reply) == (False, None, "the answer")
     await desk.ended(await desk.do.send(PERSON, "you", "a later one"))
     far.skipped_s = 8 * 86400
     far.agent.tidy()
     with refused("not_found", "no longer kept"):
-        await desk.do.wait_for_reply(PERSON, old.id, timeout_s=30)
+        await desk.do.await_reply(PERSON, old.id, timeout=30)
 
 
 async def all_told(station, chat):
     """The replies in the notices that the chat has had, once it awaits no more."""
     await soon(lambda: not station.agent.database.rows("SELECT 1 FROM records WHERE kind = 'follow'"))
-    await soon(lambda: not station.agent.transfer.inbox.waiting(chat.chat, 1))
+    await soon(lambda: not station.agent.inbox.waiting(chat.chat, 1))
     return sorted(re.findall(r"^> (.*)", station.puppet.seen_by(chat), re.MULTILINE))
 
 

@@ -1,0 +1,1 @@
+"""How an action is declared, and the one way in which every surface runs it."""
