@@ -33,7 +33,6 @@ from device_agent.console.server import Console
 from device_agent.control.adapters import Adapters
 from device_agent.control.harness_host import HarnessHost
 from device_agent.control.orchestra import Orchestra
-from device_agent.dispatch.parts import Parts
 from device_agent.errors import PeerhailError
 from device_agent.friends.friendship import Friendship
 from device_agent.friends.task_running import TaskRunning
@@ -68,6 +67,7 @@ from device_agent.messages.outbox import Outbox
 from device_agent.messages.sending import Sending
 from device_agent.messages.transfer import Transfer
 from device_agent.model import Clock
+from device_agent.parts import Parts
 from device_agent.rules.activity import Activity
 from device_agent.rules.grants import Grants
 from device_agent.rules.limits import Usage
@@ -264,9 +264,10 @@ class Agent:
         """Keeps what is on disk bounded."""
         self.handover.sweep()
         self.turns.prune(self.registry.get)
-        kinds: list[type[Any]] = [Outbox, Inbox, Usage, Grants, Bookmarks, Activity, Registry, Devices]
-        for kind in (*kinds, Orchestra, Tasks, Hosting):
+        kinds: Any = (Outbox, Inbox, Usage, Grants, Bookmarks, Activity, Registry, Devices, Orchestra, Tasks)
+        for kind in kinds:
             self.parts[kind].prune()
+        self.hosting.prune()
         self.host.transcripts.prune()
 
     async def stop(self) -> None:

@@ -1,6 +1,7 @@
 """Where one device keeps its files. Plain strings, because every command pays for this module's imports."""
 
 import os
+lazy import hashlib
 
 from device_agent.errors import PeerhailError
 
@@ -42,8 +43,6 @@ class Home:
         path = self.file("agent.sock")
         if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
             return path
-        import hashlib
-
         folder = f"/tmp/peerhail-{os.getuid()}"
         os.makedirs(folder, mode=0o700, exist_ok=True)
         found = os.lstat(folder)

@@ -7,6 +7,9 @@ import _socket
 import json
 import os
 import sys
+lazy import select
+lazy import subprocess
+lazy import time
 lazy from typing import Any
 
 from device_agent.errors import PeerhailError
@@ -91,9 +94,6 @@ def start_agent(home: Home) -> None:
 
     Raises `already_running` if one is.
     """
-    import select
-    import subprocess
-
     home.create()
     with open(home.log, "ab") as log:
         starter = subprocess.Popen(
@@ -116,8 +116,6 @@ def start_agent(home: Home) -> None:
 
 def connect_or_start(home: Home) -> Connection:
     """Safe when several processes do it at once: all but one find the agent already starting."""
-    import time
-
     deadline = time.monotonic() + _START_S
     while True:
         try:

@@ -7,6 +7,8 @@ import sys
 from argparse import Namespace
 from contextlib import ExitStack, suppress
 
+lazy import uvloop
+
 from broker import logs
 from broker.errors import BrokerError
 from broker.host.addresses import listen, plan_addresses
@@ -15,6 +17,8 @@ from broker.host.private_redis import PrivateRedis
 from broker.protocol.origin import Endpoint
 from broker.settings import PREFIX, Settings
 from broker.stamps import Stamper
+lazy from broker.host import server, tls
+lazy from broker.relay.replica import Replica
 
 # macOS refuses "unlimited".
 _OPEN_FILES = (1 << 20, 1 << 16, 10240)
@@ -41,11 +45,6 @@ def run(settings: Settings, arguments: Namespace) -> int:
         if redis:
             stack.callback(redis.child.stop)
             redis.child.start()
-
-        import uvloop
-
-        from broker.host import server, tls
-        from broker.relay.replica import Replica
 
         context = pin = None
         if settings.tls_cert:

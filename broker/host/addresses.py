@@ -6,6 +6,8 @@ import socket
 from contextlib import suppress
 from typing import NamedTuple
 
+lazy import psutil
+
 from broker.errors import BrokerError
 from broker.protocol.errors import Malformed
 from broker.protocol.origin import is_loopback, origin_of
@@ -57,8 +59,6 @@ def plan_addresses(settings: Settings) -> Addresses:
 
 def _own_addresses() -> list[str]:
     """This machine's IPv4 addresses, the likeliest to be reachable first."""
-    import psutil
-
     up = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
     found = [
         (name.startswith(_VIRTUAL), address.address)

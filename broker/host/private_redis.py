@@ -7,6 +7,8 @@ import time
 from contextlib import suppress
 from typing import IO
 
+lazy import psutil
+
 from broker import defaults
 from broker.errors import BrokerError, NoRedisServer
 from broker.host.children import Child, Process
@@ -71,8 +73,6 @@ class PrivateRedis:
         """Ends the Redis of a `serve` that was killed. All that it ever acknowledged is on disk."""
         deadline = time.monotonic() + defaults.STOP_S
         while not try_lock(lock):
-            import psutil
-
             if time.monotonic() > deadline:
                 raise BrokerError(f"another process still uses {self._folder}; stop it and try again")
             for process in psutil.process_iter():

@@ -9,6 +9,7 @@ from broker.relay.replica import Replica
 from broker.settings import Settings
 from broker.store import keys
 from broker.store.node import WHEN_FULL, Script
+lazy from broker.jobs.queue import enqueue  # rq is slow to import
 
 # Expiry is what frees a full Redis. Gives 0 with the lock, or else the time that the lock has left.
 _LOCK = Script(
@@ -47,6 +48,4 @@ async def _queue_or_run(settings: Settings) -> None:
 
 
 def _enqueue(settings: Settings) -> None:
-    from broker.jobs.queue import enqueue  # rq is slow to import
-
     enqueue(settings, JOBS)

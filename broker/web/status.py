@@ -22,6 +22,7 @@ from broker.store.mailboxes import Depth, Mailbox
 from broker.store.presence import PresenceBook, Sighting
 from broker.store.store import Store
 from broker.web import models
+lazy from broker.jobs.queue import health  # rq is slow to import
 
 # Enough to share round trips, and few enough that relaying does not wait behind them.
 _ACCOUNTS_AT_ONCE = 16
@@ -167,8 +168,6 @@ async def worker_status(store: Store, settings: Settings) -> models.WorkerStatus
 
 
 def _queue_health(settings: Settings) -> tuple[int, int, int]:
-    from broker.jobs.queue import health  # rq is slow to import
-
     return health(settings)
 
 

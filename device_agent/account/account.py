@@ -26,6 +26,7 @@ from device_agent.link.membership import Membership
 from device_agent.link.problems import BrokerRefusal
 from device_agent.link.socket import dial
 from device_agent.model import Clock
+from device_agent.parts import Part
 from device_agent.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -53,12 +54,13 @@ async def _present(broker: Endpoint, keys: DeviceKeys, roster: Roster, signup: S
     raise BrokerRefusal(Problem.ROSTER_CONFLICT)
 
 
-class Account:
-    def __init__(self, database: Database, clock: Clock, membership: Membership, link: Link) -> None:
-        self._database = database
-        self._clock = clock
-        self._membership = membership
-        self._link = link
+class Account(Part):
+    _database: Database
+    _clock: Clock
+    _membership: Membership
+    _link: Link
+
+    def __post_init__(self) -> None:
         self.leaving = Signal()  # the last moment at which this membership can send anything
 
     def check_free(self) -> None:

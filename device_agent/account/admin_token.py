@@ -12,14 +12,14 @@ from broker.protocol.labels import Label
 from device_agent.errors import PeerhailError
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
+from device_agent.parts import Part
 from device_agent.store.database import Database
 
 
-class AdminToken:
-    def __init__(self, database: Database, membership: Membership, link: Link) -> None:
-        self._database = database
-        self._membership = membership
-        self._link = link
+class AdminToken(Part):
+    _database: Database
+    _membership: Membership
+    _link: Link
 
     async def renew(self) -> str:
         token = f"peerhail-admin-{secrets.token_hex(24)}"

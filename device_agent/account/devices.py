@@ -8,6 +8,7 @@ from device_agent.link.link import Link
 from device_agent.link.membership import Membership
 from device_agent.messages.admission import Admission, Policy
 from device_agent.model import Clock, Value, moment
+from device_agent.parts import Part
 
 # The broker is not trusted to name a time that a calendar can hold.
 _LATEST_S = 1e11
@@ -23,12 +24,11 @@ class DeviceView(Value, frozen=True, rename={"is_self": "self"}):
     policy: Policy | None = None
 
 
-class Devices:
-    def __init__(self, clock: Clock, membership: Membership, link: Link, admission: Admission) -> None:
-        self._clock = clock
-        self._membership = membership
-        self._link = link
-        self._admission = admission
+class Devices(Part):
+    _clock: Clock
+    _membership: Membership
+    _link: Link
+    _admission: Admission
 
     def all(self) -> list[DeviceView]:
         """This one first."""

@@ -27,6 +27,7 @@ from device_agent.link.link import Link
 from device_agent.link.membership import Membership
 from device_agent.link.session import Session
 from device_agent.model import Clock, Value
+from device_agent.parts import Part
 
 log = logging.getLogger(__name__)
 
@@ -44,24 +45,17 @@ class _Open(Struct):
     paired: Paired | None = None
 
 
-class Invitations:
+class Invitations(Part):
     """Kept in memory only, so that no secret reaches the disk. They end with the agent."""
 
-    def __init__(
-        self,
-        clock: Clock,
-        membership: Membership,
-        link: Link,
-        account: Account,
-        friends: Friends,
-        background: Background,
-    ) -> None:
-        self._clock = clock
-        self._membership = membership
-        self._link = link
-        self._account = account
-        self._friends = friends
-        self._background = background
+    _clock: Clock
+    _membership: Membership
+    _link: Link
+    _account: Account
+    _friends: Friends
+    _background: Background
+
+    def __post_init__(self) -> None:
         self._open: dict[bytes, _Open] = {}
         self._paired = Signal()
 

@@ -4,7 +4,7 @@ import os
 from datetime import datetime
 from urllib.parse import urlsplit
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, UnsetType
 
 from broker.protocol.codes import Invitation
 from broker.protocol.frames import Presence
@@ -21,6 +21,7 @@ from device_agent.link.link import Link
 from device_agent.link.membership import Membership
 from device_agent.messages.transfer import Transfer
 from device_agent.model import Value, moment
+from device_agent.parts import Part
 
 
 class Named(Value, frozen=True):
@@ -66,7 +67,7 @@ def is_local(endpoint: Endpoint) -> bool:
     return is_loopback(urlsplit(endpoint.url).hostname or "")
 
 
-class Overview(Struct):
+class Overview(Part):
     home: Home
     config: Config
     membership: Membership

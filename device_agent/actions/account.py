@@ -2,8 +2,6 @@
 
 from urllib.parse import urlsplit
 
-from msgspec import Struct
-
 from broker.protocol.codes import FriendInvite, Invitation, Invite, RecoveryCode, SignupCode
 from broker.protocol.origin import origin_of
 from broker.protocol.quantities import parse_listen
@@ -20,6 +18,7 @@ from device_agent.home import Home
 from device_agent.link.friends import Friends
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
+from device_agent.parts import Part
 from device_agent.pasted import pasted
 from device_agent.rules.caller import Caller
 
@@ -102,7 +101,7 @@ async def await_pairing(invitations: Invitations, *, invite: str) -> Paired:
     return await invitations.paired(invitation)
 
 
-class _OwnBroker(Struct):
+class _OwnBroker(Part):
     """The hosted broker, when this device goes elsewhere."""
 
     home: Home

@@ -16,6 +16,7 @@ from device_agent.errors import PeerhailError
 from device_agent.link.schema import Announce, Answer, Ask, FindChat, ListChats, Ping, ReadChat, WaitForChat
 from device_agent.messages.admission import Admission
 from device_agent.model import Finding, Outcome
+from device_agent.parts import Part
 from device_agent.rules import limits
 from device_agent.rules.activity import Activity, Step
 from device_agent.rules.caller import Viewer
@@ -24,24 +25,16 @@ from device_agent.waiting.watch import LEASE_S, Watch
 _LEASES_KEPT = 4096
 
 
-class PeerRequests:
-    def __init__(
-        self,
-        config: Config,
-        registry: Registry,
-        local: LocalChats,
-        peer_cache: PeerCache,
-        admission: Admission,
-        watch: Watch,
-        activity: Activity,
-    ) -> None:
-        self._config = config
-        self._registry = registry
-        self._local = local
-        self._peer_cache = peer_cache
-        self._admission = admission
-        self._watch = watch
-        self._activity = activity
+class PeerRequests(Part):
+    _config: Config
+    _registry: Registry
+    _local: LocalChats
+    _peer_cache: PeerCache
+    _admission: Admission
+    _watch: Watch
+    _activity: Activity
+
+    def __post_init__(self) -> None:
         self._leases: dict[object, bool] = {}  # that have run out, and may be renewed
 
     async def answer(self, device: str, ask: Ask) -> Answer | None:

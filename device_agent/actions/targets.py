@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
-
 from device_agent.chats.directory import Directory
 from device_agent.chats.local import LocalChats
 from device_agent.chats.registry import LocalChat, Registry
 from device_agent.errors import PeerhailError
 from device_agent.model import HERE, ChatView
+from device_agent.parts import Part
 from device_agent.rules import limits
 from device_agent.rules.activity import Step
 from device_agent.rules.caller import Caller, Target
@@ -23,7 +22,7 @@ def local_only(what: str) -> PeerhailError:
     )
 
 
-class Targets(Struct):
+class Targets(Part):
     directory: Directory
     local: LocalChats
     registry: Registry

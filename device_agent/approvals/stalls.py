@@ -8,6 +8,7 @@ from device_agent.chats.registry import Registry
 from device_agent.concurrency import Background, Signal
 from device_agent.errors import PeerhailError
 from device_agent.model import Clock, Status, moment
+from device_agent.parts import Part
 from device_agent.rules.caller import Approval
 
 # A chat needs input a moment before its request arrives, and until a moment after the answer.
@@ -15,14 +16,13 @@ _SETTLE_S = 1.0
 _PREFIX = "input-"
 
 
-class Stalls:
-    def __init__(
-        self, clock: Clock, registry: Registry, approvals: Approvals, background: Background
-    ) -> None:
-        self._clock = clock
-        self._registry = registry
-        self._approvals = approvals
-        self._background = background
+class Stalls(Part):
+    _clock: Clock
+    _registry: Registry
+    _approvals: Approvals
+    _background: Background
+
+    def __post_init__(self) -> None:
         self._watches: dict[str, asyncio.Task[None]] = {}
         self._listed: dict[str, float] = {}  # those that no request speaks for, and since when
         self._told: set[str] = set()  # in the turn that is running

@@ -10,6 +10,7 @@ from device_agent.link.membership import Membership
 from device_agent.link.questions import Questions
 from device_agent.link.schema import Announce
 from device_agent.model import ChatView
+from device_agent.parts import Part
 from device_agent.rules.caller import Viewer
 
 # A change that bears on addressing or on the ceiling goes at once. Status and the like are gathered.
@@ -17,22 +18,15 @@ _GATHER_S = 0.5
 _PER_ENVELOPE = 40
 
 
-class Announcer:
-    def __init__(
-        self,
-        config: Config,
-        membership: Membership,
-        link: Link,
-        questions: Questions,
-        registry: Registry,
-        local: LocalChats,
-    ) -> None:
-        self._config = config
-        self._membership = membership
-        self._link = link
-        self._questions = questions
-        self._registry = registry
-        self._local = local
+class Announcer(Part):
+    _config: Config
+    _membership: Membership
+    _link: Link
+    _questions: Questions
+    _registry: Registry
+    _local: LocalChats
+
+    def __post_init__(self) -> None:
         self._told: dict[str, ChatView] = {}
         self._newcomers: set[str] = set()
         self._alarm = Alarm(self.flush)

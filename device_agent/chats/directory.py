@@ -17,6 +17,7 @@ from device_agent.link.membership import Membership
 from device_agent.link.questions import ANSWER_S, Questions
 from device_agent.link.schema import Answer, FindChat, ListChats, Question, ReadChat
 from device_agent.model import HERE, ChatView, Listing, Reading, Status, Value
+from device_agent.parts import Part
 from device_agent.rules import limits
 from device_agent.rules.caller import Caller, Target, Viewer
 
@@ -45,22 +46,13 @@ def garbled() -> PeerhailError:
     return PeerhailError("internal", "The other device answered another question than it was asked.")
 
 
-class Directory:
-    def __init__(
-        self,
-        membership: Membership,
-        link: Link,
-        questions: Questions,
-        registry: Registry,
-        local: LocalChats,
-        peer_cache: PeerCache,
-    ) -> None:
-        self._membership = membership
-        self._link = link
-        self._questions = questions
-        self._registry = registry
-        self._local = local
-        self._peer_cache = peer_cache
+class Directory(Part):
+    _membership: Membership
+    _link: Link
+    _questions: Questions
+    _registry: Registry
+    _local: LocalChats
+    _peer_cache: PeerCache
 
     async def ask(
         self, caller: Caller, device: str, question: Question, patience_s: float = ANSWER_S

@@ -16,6 +16,7 @@ from device_agent.link.membership import Membership
 from device_agent.link.schema import ListChats
 from device_agent.masking import mask
 from device_agent.model import ChatView, Listing, Reading, Transcript, Turn, moment
+from device_agent.parts import Part
 from device_agent.rules import limits
 from device_agent.rules.caller import Viewer
 from device_agent.text import clip, legible
@@ -50,15 +51,12 @@ async def shareable(*texts: str | None) -> list[str | None]:
     return [text and clip(text, longest) for text in whole]
 
 
-class LocalChats:
-    def __init__(
-        self, membership: Membership, registry: Registry, checkouts: Checkouts, tracer: Tracer, turns: Turns
-    ) -> None:
-        self._membership = membership
-        self._registry = registry
-        self._checkouts = checkouts
-        self._tracer = tracer
-        self._turns = turns
+class LocalChats(Part):
+    _membership: Membership
+    _registry: Registry
+    _checkouts: Checkouts
+    _tracer: Tracer
+    _turns: Turns
 
     def view(self, chat: LocalChat) -> ChatView:
         live, facts, device = chat.live, chat.facts, self._membership.name

@@ -11,17 +11,19 @@ from device_agent.link.link import Link
 from device_agent.link.membership import Membership
 from device_agent.link.schema import Announce
 from device_agent.model import ChatView, Status
+from device_agent.parts import Part
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
 KEPT = 200  # of each device
 
 
-class PeerCache:
-    def __init__(self, database: Database, membership: Membership, link: Link) -> None:
-        self._database = database
-        self._membership = membership
-        self._link = link
+class PeerCache(Part):
+    _database: Database
+    _membership: Membership
+    _link: Link
+
+    def __post_init__(self) -> None:
         self._shelves: dict[str, Shelf[ChatView]] = {}
         self._by_name: dict[str, dict[str, list[ChatView]]] = {}
         self._complete: set[str] = set()

@@ -20,6 +20,7 @@ from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat, Harness
 from device_agent.masking import mask
 from device_agent.model import Clock
+from device_agent.parts import Part
 from device_agent.rules import limits
 from device_agent.rules.caller import Viewer
 from device_agent.rules.privacy import Privacy, Verdict
@@ -83,13 +84,15 @@ _GONE_KEPT = 5000
 _DECISION_S = 10
 
 
-class Registry:
-    def __init__(self, database: Database, clock: Clock, config: Config, checkouts: Checkouts) -> None:
-        self._clock = clock
-        self._config = config
-        self._checkouts = checkouts
-        self._facts = Shelf(database, "chat", Facts)
-        self.privacy = Privacy(database, clock)
+class Registry(Part):
+    _database: Database
+    _clock: Clock
+    _config: Config
+    _checkouts: Checkouts
+
+    def __post_init__(self) -> None:
+        self._facts = Shelf(self._database, "chat", Facts)
+        self.privacy = Privacy(self._database, self._clock)
         self._chats: dict[str, LocalChat] = {}
         # Indexes, so that neither a list nor an address costs more with thousands of chats.
         self._recent: defaultdict[tuple[Audience, bool], list[tuple[float, str]]] = defaultdict(list)

@@ -12,6 +12,7 @@ from device_agent.checkouts.places import locate
 from device_agent.concurrency import Background, Signal
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Past
+from device_agent.parts import Part
 from device_agent.text import legible
 
 log = logging.getLogger(__name__)
@@ -28,12 +29,13 @@ def _identities(folder: str) -> list[int]:
     return [found for path in (place.folder, store) if path and (found := identity(path))]
 
 
-class Tracer:
-    def __init__(self, registry: Registry, checkouts: Checkouts, background: Background) -> None:
-        self._registry = registry
-        self._privacy = registry.privacy
-        self._checkouts = checkouts
-        self._background = background
+class Tracer(Part):
+    _registry: Registry
+    _checkouts: Checkouts
+    _background: Background
+
+    def __post_init__(self) -> None:
+        self._privacy = self._registry.privacy
         self._due: dict[str, float] = {}  # and since when
         self._working = 0
         self._rested = Signal()

@@ -9,6 +9,7 @@ from device_agent.concurrency import Signal
 from device_agent.harnesses import speech
 from device_agent.harnesses.base import Chat
 from device_agent.model import Clock, Status
+from device_agent.parts import Part
 from device_agent.rules import limits
 from device_agent.rules.limits import Usage
 from device_agent.store.database import Database
@@ -31,11 +32,13 @@ _REPLIES_KEPT = 256  # for the waits that a turn's end wakes; later ones read th
 _KEPT_S = 30 * 86400  # for a chat that no harness reports; far past any wait or notice
 
 
-class Turns:
-    def __init__(self, database: Database, clock: Clock, usage: Usage) -> None:
-        self._shelf = Shelf(database, "turn", Progress)
-        self._clock = clock
-        self._usage = usage
+class Turns(Part):
+    _database: Database
+    _clock: Clock
+    _usage: Usage
+
+    def __post_init__(self) -> None:
+        self._shelf = Shelf(self._database, "turn", Progress)
         self._prompted: set[str] = set()  # in this run of the agent, and not ended since
         self._replies: dict[str, str] = {}
         self.changed = Signal()  # by chat: a turn has ended

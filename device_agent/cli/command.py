@@ -8,6 +8,7 @@ lazy from typing import Any
 
 from device_agent.cli import screen
 from device_agent.client import Client
+lazy from broker.protocol.quantities import parse_duration
 
 type Action = Callable[[Run], int | None]
 type Option = tuple[str, dict[str, Any]]
@@ -78,8 +79,6 @@ def _keyword(text: str) -> str:
 
 
 def duration(text: str) -> float:
-    from broker.protocol.quantities import parse_duration
-
     try:
         return parse_duration(text)
     except ValueError as error:

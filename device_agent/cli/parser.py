@@ -3,10 +3,12 @@
 import argparse
 import os
 import sys
+lazy from difflib import get_close_matches
 lazy from typing import Any, NoReturn
 
 from device_agent.cli.command import COMMANDS
 from device_agent.errors import PeerhailError
+lazy from broker.protocol.version import __version__
 
 # The help's headings, and under each the modules of cli/commands with the commands that they hold.
 _CONTENTS: dict[str, dict[str, tuple[str, ...]]] = {
@@ -98,8 +100,6 @@ def _overview() -> str:
 
 
 def _unknown(name: str) -> PeerhailError:
-    from difflib import get_close_matches
-
     close = get_close_matches(name.lower(), MODULES, 1)
     hint = f"Did you mean `peerhail {close[0]}`?" if close else "See `peerhail --help`."
     return PeerhailError("usage", f"There is no command {name!r}. {hint}")
@@ -119,8 +119,6 @@ def parse(words: list[str]) -> argparse.Namespace:
     if name in ("help", "--help", "-h"):
         _answer(_overview())
     if name == "--version":
-        from broker.protocol.version import __version__
-
         _answer(f'{{"version": "{__version__}"}}' if "--json" in rest else f"peerhail {__version__}")
     if name not in MODULES:
         raise _unknown(name)

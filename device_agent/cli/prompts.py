@@ -2,6 +2,9 @@
 
 import os
 import sys
+lazy import select
+lazy import termios
+lazy import tty
 
 from device_agent.cli import screen
 from device_agent.errors import PeerhailError
@@ -40,9 +43,6 @@ def text(argument: str) -> str:
 def secret(what: str) -> str:
     if not os.isatty(0):
         return _stdin()
-    import termios
-    import tty
-
     # Not a line at a time: a terminal cuts long lines, and a code's second line would go to the shell.
     before = termios.tcgetattr(0)
     tty.setcbreak(0, termios.TCSANOW)
@@ -55,8 +55,6 @@ def secret(what: str) -> str:
 
 def _paste() -> str:
     """Until a line has ended and no more follows."""
-    import select
-
     typed = ""
     while len(typed) < _STDIN_LENGTH:
         if typed.endswith(("\n", "\r")) and not select.select([0], [], [], _PASTE_GAP_S)[0]:

@@ -7,12 +7,18 @@ import io
 import json
 import sys
 lazy from collections.abc import Sequence
+lazy from datetime import UTC, datetime
 lazy from typing import TextIO
 
+lazy from rich.cells import cell_len
 lazy from rich.console import Console
+lazy from rich.padding import Padding
 lazy from rich.status import Status
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 from device_agent.text import inert, one_line
+lazy from broker.protocol.quantities import format_duration
 lazy from device_agent.errors import PeerhailError
 
 # A cell that is one of these words, in a column of states, gets its colour.
@@ -77,10 +83,6 @@ def brief(text: str, length: int = 60) -> str:
 
 def relative(time: str | None) -> str:
     """An RFC 3339 time as "5m ago" or "in 2h"."""
-    from datetime import UTC, datetime
-
-    from broker.protocol.quantities import format_duration
-
     if not time:
         return ""
     seconds = (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds()
@@ -96,8 +98,6 @@ def fields(rows: Sequence[tuple[str, str | None]]) -> None:
 
 
 def _console(*, stderr: bool = False) -> Console:
-    from rich.console import Console
-
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
@@ -117,11 +117,6 @@ def table(headings: str, rows: Sequence[Sequence[str | None]], empty: str) -> No
 
 def _draw(columns: list[tuple[str, ...]]) -> None:
     """Where the columns do not fit, each row becomes its first cell, with the others set in below it."""
-    from rich.cells import cell_len
-    from rich.padding import Padding
-    from rich.table import Table
-    from rich.text import Text
-
     drawn = Table(box=None, pad_edge=False, header_style="bold")
     texts: list[list[Text]] = []
     needed = -_GAP
@@ -149,8 +144,6 @@ class Spinner:
     def __init__(self, words: str) -> None:
         self._status: Status | None = None
         if sys.stderr.isatty():
-            from rich.text import Text
-
             self._status = _console(stderr=True).status(Text(one_line(words)))
 
     def __enter__(self) -> None:

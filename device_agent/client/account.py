@@ -5,14 +5,15 @@
 from device_agent.client.pool import PATIENT_CALL_S, Pool, environ
 from device_agent.errors import PeerhailError
 from device_agent.rpc import connect_or_start
-lazy from device_agent import results
+lazy from broker.protocol.codes import Invite, RecoveryCode, SignupCode
+lazy from device_agent import launcher, results
+lazy from device_agent.client.stopping import examine_stopped, stop_device
+lazy from device_agent.pasted import pasted
 
 
 class AccountCalls(Pool):
     def start_agent(self) -> None:
         """Starts the agent in the background unless it is running. Creates no account."""
-        from device_agent import launcher
-
         connect_or_start(self.home).close()
         launcher.write(self.home)  # an agent that was running may be from an installation that is gone
 
@@ -37,16 +38,11 @@ class AccountCalls(Pool):
 
     def down(self) -> bool:
         """Stops the agent and a hosted broker, and returns when they have ended. False if neither ran."""
-        from device_agent.client.stopping import stop_device
-
         self.close()
         return stop_device(self.home)
 
     def join(self, code: str, *, name: str | None = None) -> results.Status:
         """Joins an invite's account, or creates one with a sign-up code. Starts the agent."""
-        from broker.protocol.codes import Invite, SignupCode
-        from device_agent.pasted import pasted
-
         pasted(code, Invite, SignupCode)  # a mistyped one starts nothing
         self.start_agent()
         return self._call("join", code=code, name=name)
@@ -64,9 +60,6 @@ class AccountCalls(Pool):
 
         At the code's own broker, at the one that `signup` is from, or with `host` at one hosted here.
         """
-        from broker.protocol.codes import RecoveryCode, SignupCode
-        from device_agent.pasted import pasted
-
         pasted(code, RecoveryCode)
         if signup is not None:
             pasted(signup, SignupCode)
@@ -94,6 +87,4 @@ class AccountCalls(Pool):
         try:
             return self._call("doctor", environ=environ())["checks"]
         except PeerhailError as error:
-            from device_agent.client.stopping import examine_stopped
-
             return examine_stopped(self.home, error)

@@ -12,6 +12,8 @@ from device_agent.client.pool import is_outage, tries
 from device_agent.errors import PeerhailError
 from device_agent.home import Home
 from device_agent.rpc import CALL_S, Connection
+lazy from device_agent.account.hosting import running_broker, stop_broker
+lazy from device_agent.config import load_settings
 
 # An agent that has not even answered by then is hung. Its state is safe from a kill at any moment.
 _ANSWER_S = 20.0
@@ -58,17 +60,12 @@ def stop_device(home: Home) -> bool:
     """A hosted broker outlives an agent that was killed."""
     stopped = _stop_agent(home)
     if os.path.isdir(home.broker):
-        from device_agent.account.hosting import running_broker, stop_broker
-
         stopped |= running_broker(home) is not None
         stop_broker(home)
     return stopped
 
 
 def examine_stopped(home: Home, outage: PeerhailError) -> list[results.Check]:
-    from device_agent.account.hosting import running_broker
-    from device_agent.config import load_settings
-
     checks = [results.Check(subject="agent", ok=False, finding=outage.message, fix=None)]
     try:
         load_settings(Path(home.config))

@@ -2,9 +2,7 @@
 
 from datetime import datetime
 
-from msgspec import Struct
-
-from device_agent.console.prompts import Part, Sender
+from device_agent.console.prompts import Sender, Stretch
 from device_agent.link.membership import Membership
 from device_agent.link.schema import Mail, Message
 from device_agent.masking import mask
@@ -14,6 +12,7 @@ from device_agent.messages.outbox import Sent
 from device_agent.messages.sending import Sending
 from device_agent.messages.transfer import Transfer
 from device_agent.model import HERE, State, Turn, Value, moment
+from device_agent.parts import Part
 
 SHOWN = 50  # of a chat's messages, and of its activity rows
 
@@ -32,7 +31,7 @@ class Passage(Value, frozen=True, kw_only=True):
     sent_at: datetime
 
 
-def attribute(turns: list[Turn], passages: list[Passage]) -> list[list[Part]]:
+def attribute(turns: list[Turn], passages: list[Passage]) -> list[list[Stretch]]:
     """A script's prompts are bare message texts, in which anything like a label would be the sender's own.
 
     So its senders come from this device's records, matched by text from the newest back.
@@ -43,7 +42,7 @@ def attribute(turns: list[Turn], passages: list[Passage]) -> list[list[Part]]:
         found = next((one for one in reversed(taken) if mask(one.text) == turn.prompt), None)
         if found:
             taken.remove(found)
-        split.append([Part(turn.prompt, found.sender, found.id) if found else Part(turn.prompt)])
+        split.append([Stretch(turn.prompt, found.sender, found.id) if found else Stretch(turn.prompt)])
     return split[::-1]
 
 
@@ -53,7 +52,7 @@ def _sender(mail: Mail, device: str | None) -> Sender:
     return Sender("chat", mail.author.title, device) if mail.author else Sender("person", None, device)
 
 
-class Passages(Struct):
+class Passages(Part):
     membership: Membership
     transfer: Transfer
     admission: Admission

@@ -41,7 +41,7 @@ class Sender(Value, frozen=True):
     device: str | None = None  # set when it is not the receiving chat's own
 
 
-class Part(Value, frozen=True):
+class Stretch(Value, frozen=True):
     """A stretch of a prompt: a message, or with no sender whatever else the harness recorded."""
 
     text: str
@@ -50,7 +50,7 @@ class Part(Value, frozen=True):
     cut: bool = False  # the end of some message, whose beginning was left out
 
 
-def split(prompt: str) -> list[Part]:
+def split(prompt: str) -> list[Stretch]:
     parts, at = [], 0
     for block in _BLOCK.finditer(prompt):
         if message := _message(block):
@@ -60,11 +60,11 @@ def split(prompt: str) -> list[Part]:
     return [part for part in parts if part.sender or part.text.strip()]
 
 
-def _between(text: str) -> Part:
+def _between(text: str) -> Stretch:
     text = text.strip("\n")
     if tail := _TAIL.fullmatch(text):
-        return Part((tail["cut"] + _unquoted(tail["quote"])).rstrip("\n"), cut=True)
-    return Part(text)
+        return Stretch((tail["cut"] + _unquoted(tail["quote"])).rstrip("\n"), cut=True)
+    return Stretch(text)
 
 
 def _unquoted(quote: str) -> str:
@@ -74,7 +74,7 @@ def _unquoted(quote: str) -> str:
     return first + "".join(("<" if labels.defused(f"<{one}")[0] == "&" else "&lt;") + one for one in rest)
 
 
-def _message(block: re.Match[str]) -> Part | None:
+def _message(block: re.Match[str]) -> Stretch | None:
     text = _unquoted(block["quote"])
     for kind, pattern in _HEADINGS.items():
         if found := pattern.match(block["heading"]):
@@ -84,5 +84,5 @@ def _message(block: re.Match[str]) -> Part | None:
                 return None
             if kind == "peerhail":
                 text = (block["heading"][found.end() :] + text).rstrip("\n")
-            return Part(text, Sender(kind, **names), block["id"])
+            return Stretch(text, Sender(kind, **names), block["id"])
     return None

@@ -16,6 +16,7 @@ lazy from websockets.asyncio.server import ServerConnection, serve
 
 from device_agent.concurrency import Background, first
 from device_agent.dispatch.dispatcher import Dispatcher, Request
+from device_agent.parts import Part
 lazy from device_agent.console.door import PROTOCOL, Door
 
 # The library would log a traceback for each connection that a browser opens ahead and never uses,
@@ -81,10 +82,11 @@ class Page:
         await self._connection.send(msgspec.json.encode(frame), text=True)
 
 
-class Console:
-    def __init__(self, dispatcher: Dispatcher, background: Background) -> None:
-        self._dispatcher = dispatcher
-        self._background = background
+class Console(Part):
+    _dispatcher: Dispatcher
+    _background: Background
+
+    def __post_init__(self) -> None:
         self._pages: set[Page] = set()
 
     @cached_property

@@ -18,6 +18,7 @@ from device_agent.harnesses.base import Check, Connection, Line
 from device_agent.harnesses.origin import Origin
 from device_agent.harnesses.script import Arrival, Listener, Scripts
 from device_agent.messages.sending import Sending
+from device_agent.parts import Part
 from device_agent.rules import limits
 from device_agent.rules.caller import Caller
 
@@ -30,27 +31,20 @@ def _taken(name: str) -> PeerhailError:
     )
 
 
-class Adapters:
+class Adapters(Part):
     """Nothing of a harness is read until it is connected."""
 
-    def __init__(
-        self,
-        host: HarnessHost,
-        installations: Installations,
-        registry: Registry,
-        sending: Sending,
-        local: LocalChats,
-        announcer: Announcer,
-    ) -> None:
-        self._host = host
-        self._installations = installations
-        self._registry = registry
-        self._sending = sending
-        self._local = local
-        self._announcer = announcer
+    _host: HarnessHost
+    _installations: Installations
+    _registry: Registry
+    _sending: Sending
+    _local: LocalChats
+    _announcer: Announcer
+
+    def __post_init__(self) -> None:
         self._failures: dict[str, str] = {}  # by installation
-        self.scripts = Scripts(host)
-        registry.harnesses[script.NAME] = self.scripts
+        self.scripts = Scripts(self._host)
+        self._registry.harnesses[script.NAME] = self.scripts
 
     def connected(self) -> list[str]:
         return self._installations.harnesses()

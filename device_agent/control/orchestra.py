@@ -14,6 +14,7 @@ from device_agent.control.starts import Plan, Starts
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.speech import title_from
 from device_agent.model import Ability, Access, Clock, Level, Outcome, Status, Value, Why, moment, new_id
+from device_agent.parts import Part
 from device_agent.rules import labels, limits
 from device_agent.rules.caller import PERSON
 from device_agent.rules.limits import Tally, Usage
@@ -75,29 +76,19 @@ def role_agents(registry: Registry, orchestrator: str) -> list[LocalChat]:
     ]
 
 
-class Orchestra:
-    def __init__(
-        self,
-        database: Database,
-        clock: Clock,
-        *,
-        config: Config,
-        registry: Registry,
-        usage: Usage,
-        approvals: Approvals,
-        starts: Starts,
-        watch: Watch,
-        background: Background,
-    ) -> None:
-        self._clock = clock
-        self._config = config
-        self._registry = registry
-        self._usage = usage
-        self._approvals = approvals
-        self._starts = starts
-        self._watch = watch
-        self._background = background
-        self._proposals = Shelf(database, "proposal", Proposal)
+class Orchestra(Part):
+    _database: Database
+    _clock: Clock
+    _config: Config
+    _registry: Registry
+    _usage: Usage
+    _approvals: Approvals
+    _starts: Starts
+    _watch: Watch
+    _background: Background
+
+    def __post_init__(self) -> None:
+        self._proposals = Shelf(self._database, "proposal", Proposal)
         self._launching: Counter[str] = Counter()
 
     def chat_changed(self, id: str) -> None:

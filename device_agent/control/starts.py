@@ -24,6 +24,7 @@ from device_agent.link.schema import Author
 from device_agent.messages.admission import check_hops
 from device_agent.messages.sending import Sending
 from device_agent.model import Ability, Access, Level, Value, new_id
+from device_agent.parts import Part
 from device_agent.rules import labels, limits
 from device_agent.rules.caller import Caller
 from device_agent.rules.limits import Tally, Usage
@@ -57,26 +58,15 @@ class Plan(Value, frozen=True, kw_only=True):
         return ", ".join(f"{name}: {value}" for name, value in chosen.items())
 
 
-class Starts:
-    def __init__(
-        self,
-        membership: Membership,
-        installations: Installations,
-        registry: Registry,
-        turns: Turns,
-        usage: Usage,
-        approvals: Approvals,
-        sending: Sending,
-        background: Background,
-    ) -> None:
-        self._membership = membership
-        self._installations = installations
-        self._registry = registry
-        self._turns = turns
-        self._usage = usage
-        self._approvals = approvals
-        self._sending = sending
-        self._background = background
+class Starts(Part):
+    _membership: Membership
+    _installations: Installations
+    _registry: Registry
+    _turns: Turns
+    _usage: Usage
+    _approvals: Approvals
+    _sending: Sending
+    _background: Background
 
     async def start(
         self, caller: Caller, plan: Plan, fork_of: LocalChat | None = None, *, private: bool = False

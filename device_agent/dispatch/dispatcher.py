@@ -13,12 +13,12 @@ from device_agent.config import Config
 from device_agent.control.adapters import Adapters
 from device_agent.control.identity import Stranger
 from device_agent.dispatch.action import ACTIONS, Action, Who
-from device_agent.dispatch.parts import Parts
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Line
 from device_agent.home import Home
 from device_agent.messages.sending import Sending
 from device_agent.model import Level
+from device_agent.parts import Part, Parts
 from device_agent.rules.activity import Activity, Step
 from device_agent.rules.caller import PERSON, UNKNOWN, Caller
 from device_agent.store.database import Database
@@ -38,7 +38,7 @@ def person_only(what: str = "do that") -> PeerhailError:
     )
 
 
-class Dispatcher(Struct):
+class Dispatcher(Part):
     parts: Parts
     home: Home
     config: Config

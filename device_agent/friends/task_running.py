@@ -12,9 +12,10 @@ from device_agent.friends.tasks import DECLINED, Ending, Job, Tasks
 from device_agent.link.friends import Friends
 from device_agent.link.schema import Result, Task
 from device_agent.messages import sequence
-from device_agent.messages.inbox import Received
+from device_agent.messages.inbox import Inbox, Received
 from device_agent.messages.transfer import Transfer
 from device_agent.model import Access, Clock, State, Why, moment, new_id
+from device_agent.parts import Part
 from device_agent.rules import labels, limits
 from device_agent.rules.caller import Approval
 from device_agent.store.database import Database
@@ -25,30 +26,17 @@ _HELD = Why("held", "It waits for the friend's approval.")
 _INTERRUPTED = Why("unconfirmed", "The friend's agent stopped while it was starting the task.")
 
 
-class TaskRunning:
-    def __init__(
-        self,
-        database: Database,
-        clock: Clock,
-        *,
-        tasks: Tasks,
-        friends: Friends,
-        transfer: Transfer,
-        approvals: Approvals,
-        starts: Starts,
-        watch: Watch,
-        background: Background,
-    ) -> None:
-        self._database = database
-        self._clock = clock
-        self._tasks = tasks
-        self._friends = friends
-        self._transfer = transfer
-        self._inbox = transfer.inbox
-        self._approvals = approvals
-        self._starts = starts
-        self._watch = watch
-        self._background = background
+class TaskRunning(Part):
+    _database: Database
+    _clock: Clock
+    _tasks: Tasks
+    _friends: Friends
+    _transfer: Transfer
+    _approvals: Approvals
+    _starts: Starts
+    _watch: Watch
+    _background: Background
+    _inbox: Inbox
 
     def task_arrived(self, item: Received, task: Task) -> None:
         friend = self._friends.of_device(item.peer)

@@ -9,32 +9,21 @@ from device_agent.messages import sequence
 from device_agent.messages.inbox import Inbox, Received
 from device_agent.messages.sending import Report, Sending
 from device_agent.model import Clock, State, Why, new_id
+from device_agent.parts import Part
 from device_agent.rules import labels, limits
 from device_agent.rules.caller import Caller
 from device_agent.rules.limits import Tally, Usage
 
 
-class TaskSending:
-    def __init__(
-        self,
-        clock: Clock,
-        *,
-        tasks: Tasks,
-        friends: Friends,
-        inbox: Inbox,
-        registry: Registry,
-        usage: Usage,
-        approvals: Approvals,
-        sending: Sending,
-    ) -> None:
-        self._clock = clock
-        self._tasks = tasks
-        self._friends = friends
-        self._inbox = inbox
-        self._registry = registry
-        self._usage = usage
-        self._approvals = approvals
-        self._sending = sending
+class TaskSending(Part):
+    _clock: Clock
+    _tasks: Tasks
+    _friends: Friends
+    _inbox: Inbox
+    _registry: Registry
+    _usage: Usage
+    _approvals: Approvals
+    _sending: Sending
 
     async def send(self, caller: Caller, name: str, text: str) -> Report:
         limits.checked_text(text, "task")

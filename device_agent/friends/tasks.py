@@ -14,6 +14,7 @@ from device_agent.approvals.approvals import Approvals
 from device_agent.link.friends import Friends
 from device_agent.messages.transfer import Transfer
 from device_agent.model import Clock, State, Value, Why, moment
+from device_agent.parts import Part
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
@@ -51,15 +52,15 @@ class TaskView(Value, frozen=True):
     reason: str | None
 
 
-class Tasks:
-    def __init__(
-        self, database: Database, clock: Clock, friends: Friends, transfer: Transfer, approvals: Approvals
-    ) -> None:
-        self._clock = clock
-        self._friends = friends
-        self._transfer = transfer
-        self._approvals = approvals
-        self.jobs = Shelf(database, "task", Job)
+class Tasks(Part):
+    _database: Database
+    _clock: Clock
+    _friends: Friends
+    _transfer: Transfer
+    _approvals: Approvals
+
+    def __post_init__(self) -> None:
+        self.jobs = Shelf(self._database, "task", Job)
 
     def move(self, job: Job, **changes: object) -> Job:
         job = self.jobs[job.id] = replace(self.jobs[job.id], **changes)

@@ -26,6 +26,7 @@ from device_agent.link.membership import Membership
 from device_agent.link.schema import Answer, Open, Rejected, UnknownMail, encode_call
 from device_agent.link.session import Session
 from device_agent.model import Why
+from device_agent.parts import Part
 from device_agent.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -55,15 +56,14 @@ def _batches[C: Open](calls: Sequence[C]) -> Iterator[tuple[list[C], bytes]]:
     yield batch, encode(parts)
 
 
-class Envelopes:
-    def __init__(
-        self, database: Database, membership: Membership, friends: Friends, link: Link, background: Background
-    ) -> None:
-        self._database = database
-        self._membership = membership
-        self._friends = friends
-        self._link = link
-        self._background = background
+class Envelopes(Part):
+    _database: Database
+    _membership: Membership
+    _friends: Friends
+    _link: Link
+    _background: Background
+
+    def __post_init__(self) -> None:
         self._handlers: dict[type, Callable[[str, Any], object]] = {}
         self._backlog: deque[tuple[frames.Mail | frames.Live, Session]] = deque()
         self.turned_away = Signal()  # by device: it sent a call that this one does not offer

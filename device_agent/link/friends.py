@@ -17,6 +17,7 @@ from device_agent.concurrency import Background, Signal
 from device_agent.errors import PeerhailError
 from device_agent.link.link import Link
 from device_agent.link.partings import Partings
+from device_agent.parts import Part
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
@@ -31,13 +32,15 @@ class Friend(Struct, frozen=True):
     entries: list[Entry]
 
 
-class Friends:
-    def __init__(self, database: Database, link: Link, partings: Partings, background: Background) -> None:
-        self._shelf = Shelf(database, "friend", Friend)
+class Friends(Part):
+    _database: Database
+    _link: Link
+    _partings: Partings
+    _background: Background
+
+    def __post_init__(self) -> None:
+        self._shelf = Shelf(self._database, "friend", Friend)
         self._rosters: dict[str, Roster] = {}
-        self._partings = partings
-        self._link = link
-        self._background = background
         self.departed = Signal()  # by device
         self.changed = Signal()
 

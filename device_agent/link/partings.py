@@ -11,6 +11,7 @@ from device_agent.link import sealing
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
 from device_agent.link.schema import Parting
+from device_agent.parts import Part
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
@@ -23,11 +24,13 @@ class _Owed(Struct, frozen=True):
     until: float
 
 
-class Partings:
-    def __init__(self, database: Database, membership: Membership, link: Link) -> None:
-        self._shelf = Shelf(database, "parting", _Owed)
-        self._membership = membership
-        self._link = link
+class Partings(Part):
+    _database: Database
+    _membership: Membership
+    _link: Link
+
+    def __post_init__(self) -> None:
+        self._shelf = Shelf(self._database, "parting", _Owed)
 
     def send(self, account: str, device: Member, friendship: str) -> None:
         """It is sealed now, while the friend's keys are still known."""

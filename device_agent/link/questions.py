@@ -14,6 +14,7 @@ from device_agent.link.link import Link
 from device_agent.link.membership import Membership
 from device_agent.link.schema import Answer, Ask, Question, Stale
 from device_agent.model import Clock, Why, new_id
+from device_agent.parts import Part
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 
@@ -25,23 +26,17 @@ _MAX_ANSWERING = 1024  # for one device at a time; nearly all are waits
 Answerer = Callable[[str, Ask], Awaitable[Answer | None]]
 
 
-class Questions:
-    def __init__(
-        self,
-        database: Database,
-        clock: Clock,
-        membership: Membership,
-        link: Link,
-        envelopes: Envelopes,
-        background: Background,
-    ) -> None:
-        self._clock = clock
-        self._membership = membership
-        self._link = link
-        self._envelopes = envelopes
-        self._background = background
+class Questions(Part):
+    _database: Database
+    _clock: Clock
+    _membership: Membership
+    _link: Link
+    _envelopes: Envelopes
+    _background: Background
+
+    def __post_init__(self) -> None:
         self._serial = 0
-        self._serials_seen = Shelf(database, "serial", int)
+        self._serials_seen = Shelf(self._database, "serial", int)
         # None means: something happened to the link or the device, and no answer may come.
         self._pending: dict[str, tuple[str, asyncio.Future[Answer | Stale | None]]] = {}
         self._answering: Counter[str] = Counter()

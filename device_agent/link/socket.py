@@ -12,6 +12,7 @@ from websockets.asyncio.server import broadcast
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.proxy import get_proxy
 from websockets.uri import parse_uri
+lazy from cryptography import x509  # 4 MB that a loopback broker's agent never needs
 
 from broker.protocol import frames
 from broker.protocol.batch import Batch
@@ -61,8 +62,6 @@ def _tls(endpoint: Endpoint) -> ssl.SSLContext | None:
 
 
 def _check_pin(connection: ClientConnection, endpoint: Endpoint) -> None:
-    from cryptography import x509  # 4 MB that a loopback broker's agent never needs
-
     certificate = connection.transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
     if pin_of(x509.load_der_x509_certificate(certificate).public_key()) != endpoint.pin:
         raise PeerhailError(

@@ -13,6 +13,7 @@ from device_agent.config import Config
 from device_agent.errors import PeerhailError
 from device_agent.link.friends import Friends
 from device_agent.model import ChatView
+from device_agent.parts import Part
 from device_agent.rules.caller import Caller
 from device_agent.rules.labels import defused, named
 from device_agent.text import one_line
@@ -61,14 +62,15 @@ def _friend(account: str, name: str) -> Mention:
     return _mention("friend", name, account, f"Friend {named(name)}", text)
 
 
-class Mentions:
+class Mentions(Part):
     """One for all sessions, so that a change is worked out once, and only if some session asks."""
 
-    def __init__(self, config: Config, devices: Devices, friends: Friends, directory: Directory) -> None:
-        self._config = config
-        self._devices = devices
-        self._friends = friends
-        self._directory = directory
+    _config: Config
+    _devices: Devices
+    _friends: Friends
+    _directory: Directory
+
+    def __post_init__(self) -> None:
         self._known: tuple[list[Mention], list[ChatView]] | None = None
         self._was_asked = False
         self.changed = Signal()  # something has that the menu might show

@@ -7,12 +7,12 @@ from functools import cache
 from typing import Any
 
 import msgspec.inspect as kinds
-from msgspec import Struct
 
 from device_agent.chats.registry import LocalChat
 from device_agent.config import Config
 from device_agent.control.orchestra import Orchestra
 from device_agent.dispatch.tool import TOOLS, Tool
+from device_agent.parts import Part
 from device_agent.rules import limits
 
 _INSTRUCTIONS = (
@@ -76,7 +76,7 @@ def _definition(tool: Tool) -> dict[str, Any]:
     }
 
 
-class Offer(Struct):
+class Offer(Part):
     config: Config
     orchestra: Orchestra
 

@@ -7,8 +7,6 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, Protocol
 
-from msgspec import Struct
-
 from device_agent.approvals.approvals import Approvals
 from device_agent.chats.registry import Registry
 from device_agent.control.adapters import Adapters
@@ -18,6 +16,7 @@ from device_agent.mcp.mentions import Mentions
 from device_agent.mcp.offer import Offer
 from device_agent.mcp.seat import Seat
 from device_agent.messages.handover import Handover
+from device_agent.parts import Part
 
 
 class Stream(Line, Protocol):
@@ -34,7 +33,7 @@ def _server() -> asyncio.Future[ModuleType]:
     return asyncio.ensure_future(asyncio.to_thread(import_module, "device_agent.mcp.server"))
 
 
-class McpSessions(Struct):
+class McpSessions(Part):
     dispatcher: Dispatcher
     adapters: Adapters
     registry: Registry

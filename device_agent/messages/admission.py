@@ -16,6 +16,7 @@ from device_agent.masking import mask
 from device_agent.messages.inbox import EXPIRED, Inbox, Received
 from device_agent.messages.transfer import GONE
 from device_agent.model import HERE, WIDEST, Ability, Access, Clock, State, Value, Why, moment
+from device_agent.parts import Part
 from device_agent.rules import ceiling, limits
 from device_agent.rules.activity import Activity, Step
 from device_agent.rules.caller import Approval, Viewer
@@ -42,26 +43,18 @@ class Policy(Value, frozen=True):
 _DEFAULT = Policy()
 
 
-class Admission:
-    def __init__(
-        self,
-        database: Database,
-        clock: Clock,
-        membership: Membership,
-        inbox: Inbox,
-        registry: Registry,
-        usage: Usage,
-        approvals: Approvals,
-        activity: Activity,
-    ) -> None:
-        self._clock = clock
-        self._membership = membership
-        self._inbox = inbox
-        self._registry = registry
-        self._usage = usage
-        self._approvals = approvals
-        self._activity = activity
-        self.policies = Shelf(database, "policy", Policy)
+class Admission(Part):
+    _database: Database
+    _clock: Clock
+    _membership: Membership
+    _inbox: Inbox
+    _registry: Registry
+    _usage: Usage
+    _approvals: Approvals
+    _activity: Activity
+
+    def __post_init__(self) -> None:
+        self.policies = Shelf(self._database, "policy", Policy)
 
     def policy(self, device: str) -> Policy:
         return self.policies.get(device, _DEFAULT)

@@ -21,6 +21,7 @@ from device_agent.messages.inbox import Inbox, Received
 from device_agent.messages.parcel import OpenParcel, hops_of
 from device_agent.messages.replies import Replies, is_away
 from device_agent.model import Clock, State, Status, Why
+from device_agent.parts import Part
 from device_agent.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -35,31 +36,22 @@ _UNKNOWN = Why(
 )
 
 
-class Handover:
-    def __init__(
-        self,
-        database: Database,
-        clock: Clock,
-        inbox: Inbox,
-        registry: Registry,
-        admission: Admission,
-        turns: Turns,
-        replies: Replies,
-        background: Background,
-    ) -> None:
-        self._database = database
-        self._clock = clock
-        self._inbox = inbox
-        self._registry = registry
-        self._admission = admission
-        self._turns = turns
-        self._replies = replies
-        self._background = background
+class Handover(Part):
+    _database: Database
+    _clock: Clock
+    _inbox: Inbox
+    _registry: Registry
+    _admission: Admission
+    _turns: Turns
+    _replies: Replies
+    _background: Background
+
+    def __post_init__(self) -> None:
         self._out: dict[str, OpenParcel] = {}
         self._resting: set[str] = set()
         self._pauses: dict[str, float] = {}
         # Chats with mail in doubt, and whether we have asked already while the chat was closed.
-        self._in_doubt = dict.fromkeys(inbox.open_chats(), False)
+        self._in_doubt = dict.fromkeys(self._inbox.open_chats(), False)
         self._due: set[str] = set()
         self._round = Alarm(self._serve_due)
         self._expiry = Alarm(self._expire)

@@ -9,6 +9,7 @@ from device_agent.errors import PeerhailError
 from device_agent.harnesses import speech, tag
 from device_agent.messages.inbox import Inbox, Received
 from device_agent.model import Ending, Status, Transcript
+from device_agent.parts import Part
 
 # The turn is nearly always the last, and reading more costs more.
 _TURNS_SEARCHED = (1, 20)
@@ -20,11 +21,10 @@ def is_away(chat: LocalChat) -> bool:
     return chat.live.is_closed or (chat.live.status is Status.UNKNOWN and not chat.live.room)
 
 
-class Replies:
-    def __init__(self, inbox: Inbox, registry: Registry, background: Background) -> None:
-        self._inbox = inbox
-        self._registry = registry
-        self._background = background
+class Replies(Part):
+    _inbox: Inbox
+    _registry: Registry
+    _background: Background
 
     def given(self, chat: str, reply: str | None, ending: Ending) -> None:
         if not ending.joined:

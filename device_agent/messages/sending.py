@@ -17,9 +17,10 @@ from device_agent.link.link import Link
 from device_agent.link.schema import Author, Mail, Message, Notice
 from device_agent.messages import sequence
 from device_agent.messages.admission import Admission, check_hops
-from device_agent.messages.outbox import Sent
+from device_agent.messages.outbox import Outbox, Sent
 from device_agent.messages.transfer import Transfer
 from device_agent.model import HERE, Clock, Finding, Outcome, State, Value, moment, new_id
+from device_agent.parts import Part
 from device_agent.rules import ceiling, labels, limits
 from device_agent.rules.caller import Caller, Target
 from device_agent.rules.grants import Grants
@@ -46,34 +47,21 @@ class Report(Value, frozen=True, kw_only=True):
     timed_out: bool | UnsetType = UNSET  # after a wait
 
 
-class Sending:
-    def __init__(
-        self,
-        database: Database,
-        clock: Clock,
-        *,
-        link: Link,
-        transfer: Transfer,
-        registry: Registry,
-        directory: Directory,
-        admission: Admission,
-        turns: Turns,
-        usage: Usage,
-        approvals: Approvals,
-        grants: Grants,
-    ) -> None:
-        self._database = database
-        self._clock = clock
-        self._link = link
-        self._transfer = transfer
-        self._outbox = transfer.outbox
-        self._registry = registry
-        self._directory = directory
-        self._admission = admission
-        self._turns = turns
-        self._usage = usage
-        self._approvals = approvals
-        self._grants = grants
+class Sending(Part):
+    _database: Database
+    _clock: Clock
+    _link: Link
+    _transfer: Transfer
+    _registry: Registry
+    _directory: Directory
+    _admission: Admission
+    _turns: Turns
+    _usage: Usage
+    _approvals: Approvals
+    _grants: Grants
+    _outbox: Outbox
+
+    def __post_init__(self) -> None:
         self._in_call: set[str] = set()
 
     async def author(self, id: str) -> Author:

@@ -18,6 +18,7 @@ from device_agent.link.schema import Mail, Receipt, Resend, UnknownMail
 from device_agent.messages.inbox import Inbox, Received
 from device_agent.messages.outbox import Outbox
 from device_agent.model import HERE, Clock, State, Why
+from device_agent.parts import Part
 from device_agent.store.database import Database
 
 _BATCH = 256
@@ -27,21 +28,20 @@ _RECEIPT_DELAY_S = 0.02
 GONE = Why("revoked", "The other device is no longer in the account, or no longer a friend's.")
 
 
-class Transfer:
-    def __init__(
-        self, database: Database, clock: Clock, membership: Membership, link: Link, envelopes: Envelopes
-    ) -> None:
-        self._database = database
-        self._clock = clock
-        self._membership = membership
-        self._link = link
-        self._envelopes = envelopes
+class Transfer(Part):
+    _database: Database
+    _clock: Clock
+    _membership: Membership
+    _link: Link
+    _envelopes: Envelopes
+
+    def __post_init__(self) -> None:
         self._receivers: dict[type, tuple[Callable[[Received, Any], None], ...]] = {}
         self._receipts: dict[str, dict[str, Receipt | Resend]] = {}
         self._pump = Alarm(self._transmit)
         self._flush = Alarm(self._send_receipts)
-        self.outbox = Outbox(database, clock)
-        self.inbox = Inbox(database, clock, self._tell)
+        self.outbox = Outbox(self._database, self._clock)
+        self.inbox = Inbox(self._database, self._clock, self._tell)
 
     def receive[M: Mail](self, kind: type[M], *receivers: Callable[[Received, M], None]) -> None:
         """They see each new piece of mail of that kind, in the transaction that stores it."""

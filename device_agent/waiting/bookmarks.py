@@ -16,6 +16,7 @@ from device_agent.link.schema import WaitForChat
 from device_agent.messages import sequence
 from device_agent.messages.outbox import Outbox
 from device_agent.model import Clock, Why
+from device_agent.parts import Part
 from device_agent.patience import WAIT_S
 from device_agent.rules import limits
 from device_agent.rules.caller import Caller, Target
@@ -37,22 +38,16 @@ def pair_key(waiter: str | None, target: Target) -> str:
     return f"{waiter or ''} {target.key}"
 
 
-class Bookmarks:
-    def __init__(
-        self,
-        database: Database,
-        clock: Clock,
-        outbox: Outbox,
-        registry: Registry,
-        directory: Directory,
-        turns: Turns,
-    ) -> None:
-        self._shelf = Shelf(database, "wait", Bookmark)
-        self._clock = clock
-        self._outbox = outbox
-        self._registry = registry
-        self._directory = directory
-        self._turns = turns
+class Bookmarks(Part):
+    _database: Database
+    _clock: Clock
+    _outbox: Outbox
+    _registry: Registry
+    _directory: Directory
+    _turns: Turns
+
+    def __post_init__(self) -> None:
+        self._shelf = Shelf(self._database, "wait", Bookmark)
 
     def put(self, caller: Caller, target: Target, question: WaitForChat) -> None:
         if caller.chat or question.message:

@@ -22,6 +22,7 @@ from device_agent.messages.admission import Admission, check_hops
 from device_agent.messages.handover import Handover
 from device_agent.messages.sending import Sending
 from device_agent.model import Clock, Finding, Outcome, Status
+from device_agent.parts import Part
 from device_agent.rules import ceiling, labels, limits
 from device_agent.rules.caller import PERSON, Caller, Target
 from device_agent.store.database import Database
@@ -71,31 +72,20 @@ def _digest(finding: Finding) -> str:
     return hashlib.sha256(ending.encode()).hexdigest()
 
 
-class Follows:
-    def __init__(
-        self,
-        database: Database,
-        clock: Clock,
-        *,
-        registry: Registry,
-        turns: Turns,
-        admission: Admission,
-        handover: Handover,
-        sending: Sending,
-        watch: Watch,
-        bookmarks: Bookmarks,
-        background: Background,
-    ) -> None:
-        self._shelf = Shelf(database, "follow", Follow)
-        self._clock = clock
-        self._registry = registry
-        self._turns = turns
-        self._admission = admission
-        self._handover = handover
-        self._sending = sending
-        self._watch = watch
-        self._bookmarks = bookmarks
-        self._background = background
+class Follows(Part):
+    _database: Database
+    _clock: Clock
+    _registry: Registry
+    _turns: Turns
+    _admission: Admission
+    _handover: Handover
+    _sending: Sending
+    _watch: Watch
+    _bookmarks: Bookmarks
+    _background: Background
+
+    def __post_init__(self) -> None:
+        self._shelf = Shelf(self._database, "follow", Follow)
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._watched: set[str] = set()
         self._changed = Signal()  # by waiter: one of its follows or waits has ended

@@ -13,6 +13,7 @@ from device_agent.errors import PeerhailError
 from device_agent.link.schema import WaitForChat
 from device_agent.messages.handover import Handover
 from device_agent.model import Finding, Outcome, Value, Why
+from device_agent.parts import Part
 from device_agent.rules import limits
 from device_agent.rules.caller import Caller, Target
 from device_agent.waiting.bookmarks import Bookmarks
@@ -34,22 +35,15 @@ class _Strand(Struct, frozen=True):
     watch: asyncio.Task[Finding]
 
 
-class Waits:
-    def __init__(
-        self,
-        registry: Registry,
-        directory: Directory,
-        handover: Handover,
-        watch: Watch,
-        bookmarks: Bookmarks,
-        follows: Follows,
-    ) -> None:
-        self._registry = registry
-        self._directory = directory
-        self._handover = handover
-        self._watch = watch
-        self._bookmarks = bookmarks
-        self._follows = follows
+class Waits(Part):
+    _registry: Registry
+    _directory: Directory
+    _handover: Handover
+    _watch: Watch
+    _bookmarks: Bookmarks
+    _follows: Follows
+
+    def __post_init__(self) -> None:
         self._waiting: Counter[str] = Counter()
         self._mail_told: dict[str, int] = {}
 

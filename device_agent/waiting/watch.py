@@ -21,8 +21,10 @@ from device_agent.link.questions import ANSWER_S
 from device_agent.link.schema import WaitForChat
 from device_agent.masking import mask
 from device_agent.messages.handover import Handover
-from device_agent.messages.transfer import Transfer
+from device_agent.messages.inbox import Inbox
+from device_agent.messages.outbox import Outbox
 from device_agent.model import HERE, Clock, Ending, Finding, Outcome, Status, Why
+from device_agent.parts import Part
 from device_agent.rules.caller import Caller, Target, Viewer
 
 # A remote wait is a lease: the other device forgets it after this long, and we ask again if we still care.
@@ -45,29 +47,17 @@ def _earlier(age_s: float, cut: str | None) -> Why:
     )
 
 
-class Watch:
-    def __init__(
-        self,
-        clock: Clock,
-        link: Link,
-        transfer: Transfer,
-        registry: Registry,
-        local: LocalChats,
-        peer_cache: PeerCache,
-        directory: Directory,
-        handover: Handover,
-        turns: Turns,
-    ) -> None:
-        self._clock = clock
-        self._link = link
-        self._inbox = transfer.inbox
-        self._outbox = transfer.outbox
-        self._registry = registry
-        self._local = local
-        self._peer_cache = peer_cache
-        self._directory = directory
-        self._handover = handover
-        self._turns = turns
+class Watch(Part):
+    _clock: Clock
+    _link: Link
+    _registry: Registry
+    _local: LocalChats
+    _peer_cache: PeerCache
+    _directory: Directory
+    _handover: Handover
+    _turns: Turns
+    _inbox: Inbox
+    _outbox: Outbox
 
     def check_in_reach(self, target: Target) -> None:
         """A device that is only reconnecting, or that this one cannot see for now, is waited for."""

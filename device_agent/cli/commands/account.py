@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+lazy from urllib.parse import urlsplit
 
 from device_agent.cli import prompts, screen
 from device_agent.cli.command import NAME, YES, Run, command, option
@@ -34,8 +35,6 @@ def present(run: Run, invitation: Invitation, instruction: str) -> None:
 
 
 def _how_to_open(run: Run, invitation: Invitation) -> str:
-    from urllib.parse import urlsplit
-
     broker = run.client.status()["broker"]
     port = urlsplit(broker["url"]).port if broker else None
     where = "" if invitation["hosted"] else " on the device that hosts it"

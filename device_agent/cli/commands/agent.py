@@ -2,11 +2,17 @@
 
 import os
 import sys
+lazy import signal
+lazy import subprocess
+lazy import termios
+lazy import threading
 
 from device_agent.cli import prompts, screen
 from device_agent.cli.command import NAME, Run, command, option
 from device_agent.client.pool import is_outage
 from device_agent.errors import EXIT_FAILED, PeerhailError
+lazy from device_agent import daemon
+lazy from device_agent.cli.commands.tools import show_changes
 lazy from device_agent.results import Status
 
 
@@ -32,12 +38,6 @@ def up(run: Run) -> None:
 
 
 def _in_foreground(run: Run) -> None:
-    import signal
-    import termios
-    import threading
-
-    from device_agent import daemon
-
     exit_code = 0
 
     def set_up() -> None:
@@ -105,8 +105,6 @@ def _host(run: Run, *, may_install: bool = True) -> Status:
 
 def _install_redis() -> bool:
     """`setup` shows what it would run, and asks."""
-    import subprocess
-
     screen.say("Hosting a broker needs a Redis server, and none is installed.")
     return subprocess.run([sys.executable, "-P", "-m", "broker", "setup"], check=False).returncode == 0
 
@@ -114,8 +112,6 @@ def _install_redis() -> bool:
 def offer_harnesses(run: Run) -> None:
     if not run.interactive:
         return
-    from device_agent.cli.commands.tools import show_changes
-
     harnesses = run.client.harnesses()
     for name in harnesses["found"]:
         question = f"Connect {name}, so that its chats can work with the others?"

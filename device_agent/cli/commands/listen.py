@@ -6,11 +6,14 @@ import subprocess
 import sys
 from contextlib import suppress
 
+lazy import psutil
+
 from device_agent.cli import screen
 from device_agent.cli.command import Run, command, level, option, positive
 from device_agent.cli.commands.chats import named
 from device_agent.text import one_line
 lazy from device_agent import Listener
+lazy from device_agent.masking import mask
 lazy from device_agent.results import Message
 
 _BATCH = 64
@@ -121,8 +124,6 @@ def _output(listener: Listener, pipe: int) -> str:
 def _shortened(output: str, left_out: int) -> str:
     if len(output) <= 2 * _REPLY_HALF:
         return output
-    from device_agent.masking import mask
-
     output = mask(output)
     if (excess := len(output) - 2 * _REPLY_HALF) <= 0:
         return output
@@ -132,8 +133,6 @@ def _shortened(output: str, left_out: int) -> str:
 
 def _end(shell: int) -> None:
     """A shell does not pass a signal on to what it runs."""
-    import psutil
-
     with suppress(psutil.Error):
         root = psutil.Process(shell)
         for process in [root, *root.children(recursive=True)]:

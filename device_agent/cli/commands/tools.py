@@ -1,10 +1,15 @@
 """What joins peerhail to other programs: harnesses, MCP clients, the browser and the shell. And `doctor`."""
 
 import os
+lazy import webbrowser
+
+lazy import shtab
 
 from device_agent.cli import screen
 from device_agent.cli.command import Run, command, level, option
 from device_agent.errors import EXIT_FAILED, PeerhailError
+lazy from device_agent.cli.parser import whole_parser
+lazy from device_agent.mcp import pipe
 lazy from device_agent.results import Changes, Check
 
 _HARNESS = option("HARNESS", "claude, codex, gemini, opencode, cursor, devin, grok, or one from config.toml")
@@ -45,8 +50,6 @@ def show_changes(result: Changes) -> None:
     option("--skip-prompts", "with --as: declare that it acts without asking anyone", dest="skips_prompts"),
 )
 def mcp(run: Run) -> int:
-    from device_agent.mcp import pipe
-
     if not run.options.name and (run.options.access or run.options.skips_prompts):
         raise PeerhailError("usage", "--access and --skip-prompts describe the chat of --as NAME. Add that.")
     return pipe.run(run.client.home, **run.chosen("name", "access", "skips_prompts"))
@@ -57,8 +60,6 @@ def console(run: Run) -> None:
     url = run.client.console()
     run.show(url, screen.out, "url")
     if not (run.as_json or run.options.no_open):
-        import webbrowser
-
         if not webbrowser.open(run.client.console(one_use=True)):  # other users can read a command line
             screen.say("No browser was found. Open that address in one on this machine.")
 
@@ -89,10 +90,6 @@ def _show_checks(checks: list[Check]) -> None:
     option("[SHELL]", f"{', '.join(_SHELLS)} (default: your own)", choices=_SHELLS),
 )
 def completion(run: Run) -> None:
-    import shtab
-
-    from device_agent.cli.parser import whole_parser
-
     shell = run.options.shell or os.path.basename(os.environ.get("SHELL", ""))
     if shell not in _SHELLS:
         raise PeerhailError("usage", f"Name the shell: `peerhail completion {'|'.join(_SHELLS)}`.")

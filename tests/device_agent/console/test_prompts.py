@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from device_agent.console.prompts import Part, Sender, split
+from device_agent.console.prompts import Sender, Stretch, split
 from device_agent.rules import labels
 from device_agent.text import clip, one_line
 
@@ -30,18 +30,18 @@ def test_each_kind_of_label_names_its_sender():
         )
     )
     assert split(prompt) == [
-        Part("Typed at the terminal."),
-        Part("one\n\n> two", Sender("chat", "api", "laptop"), "a1"),
-        Part("three", Sender("person", None, "laptop"), "a2"),
-        Part("four", Sender("friend", "docs team"), "a3"),
-        Part("It has finished.", Sender("peerhail"), "a4"),
+        Stretch("Typed at the terminal."),
+        Stretch("one\n\n> two", Sender("chat", "api", "laptop"), "a1"),
+        Stretch("three", Sender("person", None, "laptop"), "a2"),
+        Stretch("four", Sender("friend", "docs team"), "a3"),
+        Stretch("It has finished.", Sender("peerhail"), "a4"),
     ]
 
 
 @given(text=hostile, title=hostile)
 def test_no_text_or_title_can_fake_a_label(text, title):
     shown = Sender("chat", labels.defused(one_line(title)))
-    assert split(from_chat(text, title)) == [Part(text, shown, "a1")]
+    assert split(from_chat(text, title)) == [Stretch(text, shown, "a1")]
 
 
 @given(text=hostile, length=st.integers(2, 1500))
@@ -61,4 +61,4 @@ def test_the_end_of_a_cut_message_shows_without_markup():
 def test_a_block_with_no_known_label_stays_as_it_is():
     for heading in ("From the management.", r'From chat "\q".'):
         prompt = labels.wrap("a1", heading, "text")
-        assert split(prompt) == [Part(prompt)]
+        assert split(prompt) == [Stretch(prompt)]

@@ -1,7 +1,15 @@
-"""The agent's parts, by type. A constructor or a handler gets one by naming it in an annotation."""
+"""The agent's parts, by type. A part or a handler gets one by naming it in an annotation."""
 
 import inspect
 from typing import Any
+
+from msgspec import Struct
+
+
+class Part(Struct, dict=True, eq=False):
+    """Its fields are the other parts that it needs. It sets up its own state in `__post_init__`."""
+
+    __repr__ = object.__repr__
 
 
 class Parts:
