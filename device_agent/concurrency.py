@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,13 @@ class Signal:
             waiters.discard(woken)
             if not waiters:
                 del self._waiters[key]
+
+    async def within[T](self, seconds: float | None, key: str, look: Callable[[], T | None]) -> T | None:
+        """As `until`, but None when that time has passed."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await self.until(key, look)
+        return None
 
 
 class Shutdown(asyncio.Event):

@@ -13,7 +13,7 @@ import msgspec
 import msgspec.inspect as kinds
 
 from device_agent import actions
-from device_agent.client import account, chats, rules
+from device_agent.client import account, chats
 from device_agent.control.starts import Plan
 from device_agent.dispatch.action import ACTIONS
 
@@ -32,7 +32,7 @@ PLAIN = {
     kinds.FloatType: "float",
     kinds.NoneType: "None",
 }
-BY_HAND = {name for kind in (account.AccountCalls, chats.ChatCalls, rules.RuleCalls) for name in vars(kind)}
+BY_HAND = {name for kind in (account.AccountCalls, chats.ChatCalls) for name in vars(kind)}
 
 
 class Types:

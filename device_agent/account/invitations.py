@@ -1,6 +1,5 @@
 """The inviter's half of pairing, with a new device or with a friend."""
 
-import asyncio
 import hmac
 import logging
 import math
@@ -81,10 +80,11 @@ class Invitations(Part):
 
     async def paired(self, invitation: Invitation) -> Paired:
         """Waits until the invitation is used."""
-        if one := self._open.get(invitation.rendezvous):
-            with suppress(TimeoutError):
-                async with asyncio.timeout(one.expires_at - self._clock()):
-                    return await self._paired.until("", lambda: one.paired)
+        one = self._open.get(invitation.rendezvous)
+        if one and (
+            paired := await self._paired.within(one.expires_at - self._clock(), "", lambda: one.paired)
+        ):
+            return paired
         raise PeerhailError("timeout", "The invite expired before it was used.")
 
     async def _expect(self, one: _Open) -> None:

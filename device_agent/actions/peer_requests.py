@@ -13,8 +13,8 @@ from device_agent.chats.peer_cache import PeerCache
 from device_agent.chats.registry import Registry
 from device_agent.config import Config
 from device_agent.errors import PeerhailError
+from device_agent.link.membership import Membership
 from device_agent.link.schema import Announce, Answer, Ask, FindChat, ListChats, Ping, ReadChat, WaitForChat
-from device_agent.messages.admission import Admission
 from device_agent.model import Finding, Outcome
 from device_agent.parts import Part
 from device_agent.rules import limits
@@ -30,7 +30,7 @@ class PeerRequests(Part):
     _registry: Registry
     _local: LocalChats
     _peer_cache: PeerCache
-    _admission: Admission
+    _membership: Membership
     _watch: Watch
     _activity: Activity
 
@@ -93,7 +93,7 @@ class PeerRequests(Part):
     @contextmanager
     def _recording(self, act: str, device: str, ask: Ask, id: str | None = None) -> Iterator[Step]:
         chat = self._registry.get(id) if id else None
-        actor = f"{'person' if ask.asker is None else ask.asker}@{self._admission.device_name(device)}"
+        actor = f"{'person' if ask.asker is None else ask.asker}@{self._membership.name_of(device)}"
         with self._activity.recording(
             Step(act, actor, target=chat.title if chat else id, target_chat=id)
         ) as step:
@@ -105,7 +105,7 @@ class PeerRequests(Part):
         self._activity.add(
             Step(
                 "Remote Call Refused",
-                self._admission.device_name(device),
+                self._membership.name_of(device),
                 refusal="local_only",
                 detail=detail,
             )

@@ -7,8 +7,8 @@ from device_agent.dispatch.tool import ToolCall, tool
 from device_agent.errors import PeerhailError
 from device_agent.link.schema import WaitForChat
 from device_agent.messages.admission import CLOSED
+from device_agent.messages.outbox import Outbox
 from device_agent.messages.sending import Report, Sending
-from device_agent.messages.transfer import Transfer
 from device_agent.rules import limits
 from device_agent.rules.activity import Step
 from device_agent.rules.caller import Caller
@@ -77,8 +77,8 @@ def _way_to_reply(report: Report, *, notify: bool) -> str:
 
 @action(Who.IDENTIFIED, key="messages")
 async def messages(
-    caller: Caller, sending: Sending, transfer: Transfer, *, id: str | None = None, count: Count = 1000
+    caller: Caller, sending: Sending, outbox: Outbox, *, id: str | None = None, count: Count = 1000
 ) -> list[Report]:
     """What became of sent messages, oldest first. A chat sees only its own."""
-    sent = [sending.sent(caller, id)] if id else transfer.outbox.latest(count, caller.chat)
+    sent = [sending.sent(caller, id)] if id else outbox.latest(count, caller.chat)
     return [sending.report(one) for one in sent]

@@ -53,8 +53,7 @@ async def stop(
             raise PeerhailError(
                 "unsupported", f"A {chat.live.harness} chat like this one cannot be stopped from outside."
             )
-        stopper = registry.require(caller.chat).live if caller.chat else None
-        tallies = [Tally(limits.STOPS, stopper.id, "", stopper.shows_turns)] if stopper else []
+        tallies = [registry.tally(limits.STOPS, caller.chat)] if caller.chat else []
         usage.check(*tallies)
         return chat, tallies
 

@@ -14,6 +14,7 @@ from device_agent.dispatch.dispatcher import Dispatcher, Request
 from device_agent.errors import PeerhailError
 from device_agent.home import Home
 from device_agent.mcp.sessions import McpSessions
+from device_agent.parts import Part
 from device_agent.rpc import MAX_REQUEST_BYTES
 from device_agent.text import legible
 
@@ -25,21 +26,16 @@ _decode = msgspec.json.Decoder(Request).decode
 _encode = msgspec.json.Encoder().encode
 
 
-class SocketLine:
-    def __init__(
-        self,
-        dispatcher: Dispatcher,
-        mcp: McpSessions,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-    ) -> None:
-        self._dispatcher = dispatcher
-        self._mcp = mcp
+class SocketLine(Part):
+    _dispatcher: Dispatcher
+    _mcp: McpSessions
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    def __post_init__(self) -> None:
         self._calls = Background()
         self._on_close: list[Callable[[], object]] = []
-        self.reader = reader
-        self.writer = writer
-        self.origin = origin_of(writer.get_extra_info("socket"))
+        self.origin = origin_of(self.writer.get_extra_info("socket"))
 
     def on_close(self, callback: Callable[[], object]) -> None:
         self._on_close.append(callback)

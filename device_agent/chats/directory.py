@@ -107,8 +107,7 @@ class Directory(Part):
         return Survey(chats[:count], more, sorted(failures, key=lambda one: one.device))
 
     def _unreachable(self, device: str, error: PeerhailError) -> Unreachable:
-        member = self._membership.find(device)
-        return Unreachable(member.name if member else device, error.message)
+        return Unreachable(self._membership.name_of(device), error.message)
 
     async def _list_one(
         self, caller: Caller, device: str, wanted: ListChats, failures: list[Unreachable], *, alone: bool

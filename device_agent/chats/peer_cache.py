@@ -64,8 +64,7 @@ class PeerCache(Part):
 
     def placed(self, device: str, chat: ChatView) -> ChatView:
         """A device's word on its chat, under our roster's name for it, with no status we cannot know."""
-        member = self._membership.trusted(device)
-        name = member.name if member else device
+        name = self._membership.name_of(device)
         status = chat.status if self._link.is_online(device) else Status.UNKNOWN
         return replace(chat, device=name, address=f"{chat.id}@{name}", status=status)
 

@@ -1,11 +1,9 @@
 """This device's chats: what their harnesses report, what peerhail adds, and who may see which."""
 
-import asyncio
 import heapq
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from enum import Enum, auto
 
 from msgspec import Struct
@@ -23,6 +21,7 @@ from device_agent.model import Clock
 from device_agent.parts import Part
 from device_agent.rules import limits
 from device_agent.rules.caller import Viewer
+from device_agent.rules.limits import Limit, Tally
 from device_agent.rules.privacy import Privacy, Verdict
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
@@ -134,14 +133,10 @@ class Registry(Part):
 
     async def decided(self, id: str) -> None:
         """For what a chat passes on: one that is only being traced is not to be taken for private."""
-
-        def is_decided() -> bool:
-            return self.privacy.verdict(id) is not Verdict.UNDECIDED
-
-        if not is_decided():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_DECISION_S):
-                    await self.privacy.changed.until(id, is_decided)
+        if self.privacy.verdict(id) is Verdict.UNDECIDED:
+            await self.privacy.changed.within(
+                _DECISION_S, id, lambda: self.privacy.verdict(id) is not Verdict.UNDECIDED
+            )
 
     def check_may_act(self, id: str) -> None:
         if not self._config.settings.thread_tools.enabled:
@@ -153,6 +148,9 @@ class Registry(Part):
             raise PeerhailError(
                 "disabled", "Role agents, friends' tasks and automation runs cannot act on other chats."
             )
+
+    def tally(self, limit: Limit, id: str, target: str = "") -> Tally:
+        return Tally(limit, id, target, self.require(id).live.shows_turns)
 
     def harness(self, chat: LocalChat) -> Harness:
         return self.harnesses[chat.live.adapter]

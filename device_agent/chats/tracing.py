@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
 
 from device_agent.chats.registry import Registry
 from device_agent.checkouts.checkouts import Checkouts
@@ -96,9 +95,7 @@ class Tracer(Part):
     async def catch_up(self) -> None:
         """Gives the chats that are being traced a moment, so that a public one is not missed."""
         if self._working and self._privacy.in_use:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_BRIEFLY_S):
-                    await self._rested.until("", lambda: not self._working)
+            await self._rested.within(_BRIEFLY_S, "", lambda: not self._working)
 
     async def trace_now(self, id: str) -> None:
         """Between reading a chat's words and showing them: it may just have said them somewhere private."""

@@ -1,10 +1,13 @@
-"""The calls that start the agent, or that tell it of this shell."""
+"""The calls that start the agent, or that tell it of this shell and its folder."""
 
 # mypy: disable-error-code="no-any-return"
+
+import os
 
 from device_agent.client.pool import PATIENT_CALL_S, Pool, environ
 from device_agent.errors import PeerhailError
 from device_agent.rpc import connect_or_start
+from device_agent.text import legible
 lazy from broker.protocol.codes import Invite, RecoveryCode, SignupCode
 lazy from device_agent import launcher, results
 lazy from device_agent.client.stopping import examine_stopped, stop_device
@@ -88,3 +91,18 @@ class AccountCalls(Pool):
             return self._call("doctor", environ=environ())["checks"]
         except PeerhailError as error:
             return examine_stopped(self.home, error)
+
+    def approve(
+        self, id: str, *, project: str = ".", access: results.Level = "read-only", harness: str | None = None
+    ) -> None:
+        """`project`, `access` and `harness` say where and how a friend's task runs."""
+        terms = {"folder": legible(os.path.realpath(project)), "access": access, "harness": harness}
+        self._call("approve", PATIENT_CALL_S, id=id, terms=terms)
+
+    def private_folders(self, *, add: str | None = None, remove: str | None = None) -> list[str]:
+        """The folders whose chats no other chat or device can see."""
+        return self._call(
+            "private_folders",
+            add=add and legible(os.path.realpath(add)),
+            remove=remove and legible(os.path.abspath(remove)),
+        )["folders"]

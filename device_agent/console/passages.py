@@ -6,11 +6,9 @@ from device_agent.console.prompts import Sender, Stretch
 from device_agent.link.membership import Membership
 from device_agent.link.schema import Mail, Message
 from device_agent.masking import mask
-from device_agent.messages.admission import Admission
-from device_agent.messages.inbox import Received
-from device_agent.messages.outbox import Sent
+from device_agent.messages.inbox import Inbox, Received
+from device_agent.messages.outbox import Outbox, Sent
 from device_agent.messages.sending import Sending
-from device_agent.messages.transfer import Transfer
 from device_agent.model import HERE, State, Turn, Value, moment
 from device_agent.parts import Part
 
@@ -54,24 +52,23 @@ def _sender(mail: Mail, device: str | None) -> Sender:
 
 class Passages(Part):
     membership: Membership
-    transfer: Transfer
-    admission: Admission
+    inbox: Inbox
+    outbox: Outbox
     sending: Sending
 
     def of(self, chat: str, device: str) -> list[Passage]:
         """Those to the chat, then those from it, each oldest first."""
-        outbox = self.transfer.outbox
         if device != HERE:
-            return [self._sent(one, incoming=True) for one in outbox.latest_to(SHOWN, device, chat)]
-        passages = [self._received(one) for one in self.transfer.inbox.latest(chat, SHOWN)]
-        passages += (self._sent(one, incoming=False) for one in outbox.latest(SHOWN, chat))
+            return [self._sent(one, incoming=True) for one in self.outbox.latest_to(SHOWN, device, chat)]
+        passages = [self._received(one) for one in self.inbox.latest(chat, SHOWN)]
+        passages += (self._sent(one, incoming=False) for one in self.outbox.latest(SHOWN, chat))
         return passages
 
     def _received(self, item: Received) -> Passage:
         return Passage(
             id=item.mail.id,
             incoming=True,
-            sender=_sender(item.mail, None if item.peer == HERE else self.admission.device_name(item.peer)),
+            sender=_sender(item.mail, None if item.peer == HERE else self.membership.name_of(item.peer)),
             text=item.mail.text,
             state=item.state,
             reason=item.why.message if item.why else None,

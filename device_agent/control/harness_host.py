@@ -16,6 +16,7 @@ from device_agent.harnesses.base import Chat
 from device_agent.home import Home
 from device_agent.messages.replies import Replies
 from device_agent.model import Ending, Status
+from device_agent.parts import Part
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 from device_agent.store.transcripts import Transcripts
@@ -27,29 +28,20 @@ def _in_use(copies: Iterable[Chat]) -> Chat:
     return max(copies, key=lambda chat: (chat.status is not Status.CLOSED, chat.last_activity))
 
 
-class HarnessHost:
-    def __init__(
-        self,
-        home: Home,
-        config: Config,
-        database: Database,
-        registry: Registry,
-        checkouts: Checkouts,
-        turns: Turns,
-        replies: Replies,
-        approvals: Approvals,
-    ) -> None:
-        self.home = home
-        self.config = config
-        self.transcripts = Transcripts(database)
-        self.durable = database.durable
+class HarnessHost(Part):
+    home: Home
+    config: Config
+    _database: Database
+    _registry: Registry
+    _checkouts: Checkouts
+    _turns: Turns
+    _replies: Replies
+    _approvals: Approvals
+
+    def __post_init__(self) -> None:
+        self.transcripts = Transcripts(self._database)
+        self.durable = self._database.durable
         self.interruptions = Signal()  # by chat
-        self._database = database
-        self._registry = registry
-        self._checkouts = checkouts
-        self._turns = turns
-        self._replies = replies
-        self._approvals = approvals
         self._installation: str | None = None
         # By chat, what each installation says of one that several have, as when a folder was copied.
         self._rivals: dict[str, dict[str, Chat]] = {}
@@ -57,7 +49,7 @@ class HarnessHost:
     def for_installation(self, key: str) -> Self:
         """For any but a harness's first."""
         host = copy(self)
-        host._installation = key
+        vars(host).update(vars(self), _installation=key)
         return host
 
     def shelf[T](self, kind: str, record_type: type[T]) -> Shelf[T]:

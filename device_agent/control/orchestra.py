@@ -17,7 +17,7 @@ from device_agent.model import Ability, Access, Clock, Level, Outcome, Status, V
 from device_agent.parts import Part
 from device_agent.rules import labels, limits
 from device_agent.rules.caller import PERSON
-from device_agent.rules.limits import Tally, Usage
+from device_agent.rules.limits import Usage
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf
 from device_agent.waiting.watch import Watch
@@ -113,7 +113,7 @@ class Orchestra(Part):
 
     def propose(self, chat: LocalChat, brief: str) -> Proposal:
         limits.checked_text(brief, "brief")
-        self._usage.check(tally := Tally(limits.PROPOSALS, chat.id, "", chat.live.shows_turns))
+        self._usage.check(tally := self._registry.tally(limits.PROPOSALS, chat.id))
         if sum(proposal.chat_id == chat.id for proposal in self._proposals.values()) >= limits.OPEN_PROPOSALS:
             raise PeerhailError(
                 "rate_limited",

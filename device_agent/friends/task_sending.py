@@ -12,7 +12,7 @@ from device_agent.model import Clock, State, Why, new_id
 from device_agent.parts import Part
 from device_agent.rules import labels, limits
 from device_agent.rules.caller import Caller
-from device_agent.rules.limits import Tally, Usage
+from device_agent.rules.limits import Usage
 
 
 class TaskSending(Part):
@@ -28,11 +28,7 @@ class TaskSending(Part):
     async def send(self, caller: Caller, name: str, text: str) -> Report:
         limits.checked_text(text, "task")
         friend = self._friends.require(name)
-        tallies = []
-        if caller.chat:
-            tallies.append(
-                Tally(limits.MESSAGES, caller.chat, "", self._registry.require(caller.chat).live.shows_turns)
-            )
+        tallies = [self._registry.tally(limits.MESSAGES, caller.chat)] if caller.chat else []
         self._usage.check(*tallies)
         await self._approvals.require(caller, "task", f"friend {friend.name}", text)
         friend = self._friends.require(friend.account)

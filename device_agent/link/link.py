@@ -93,9 +93,7 @@ class Link:
         try:
             if task and self.session:
                 self.session.send(frames.Goodbye())
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_GOODBYE_S):
-                        await self.changed.until("", lambda: not self.session)
+                await self.changed.within(_GOODBYE_S, "", lambda: not self.session)
         except asyncio.CancelledError:
             self._task = task  # it dials again, and the next `start` must not add a second one
             raise

@@ -85,6 +85,11 @@ class Membership:
             )
         return self.roster
 
+    def name_of(self, device: str) -> str:
+        """Of HERE, of a member, or of a former one."""
+        member = self.find(device) if device else None
+        return member.name if member else device or self.name
+
     def trusted(self, device: str) -> Member | None:
         """Another device of the account, in good standing."""
         if not self.roster or device == self.keys.id or device in self.papers.distrusted:

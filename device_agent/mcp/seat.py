@@ -15,6 +15,7 @@ from device_agent.harnesses.base import Line
 from device_agent.harnesses.script import Arrival
 from device_agent.messages.handover import Handover
 from device_agent.model import Access, Level
+from device_agent.parts import Part
 from device_agent.rules.caller import Caller
 from device_agent.waiting.pickup import Pickup, PickupTurn
 
@@ -30,21 +31,15 @@ class _Greeting(Struct, frozen=True):
     turn: PickupTurn = PickupTurn()
 
 
-class Seat:
-    def __init__(
-        self,
-        adapters: Adapters,
-        registry: Registry,
-        handover: Handover,
-        line: Line,
-        params: Mapping[str, Any],
-    ) -> None:
-        self._adapters = adapters
-        self._registry = registry
-        self._handover = handover
-        self._line = line
-        self._params = params
-        self.named = params.get("name") is not None
+class Seat(Part):
+    _adapters: Adapters
+    _registry: Registry
+    _handover: Handover
+    _line: Line
+    _params: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        self.named = self._params.get("name") is not None
         self.pickup: Pickup | None = None  # an `--as` chat's
 
     async def open(self) -> None:

@@ -59,12 +59,8 @@ class Admission(Part):
     def policy(self, device: str) -> Policy:
         return self.policies.get(device, _DEFAULT)
 
-    def device_name(self, peer: str) -> str:
-        member = self._membership.find(peer) if peer != HERE else None
-        return member.name if member else peer or self._membership.name
-
     def sender(self, peer: str, author: Author | None) -> str:
-        return f"{author.title if author else 'person'}@{self.device_name(peer)}"
+        return f"{author.title if author else 'person'}@{self._membership.name_of(peer)}"
 
     def credit(self, peer: str, author: Author | None) -> Access:
         return (author.access if author else WIDEST).within(self.policy(peer).cap)

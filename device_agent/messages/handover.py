@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from device_agent.chats.registry import LocalChat, Registry
 from device_agent.chats.turns import Turns
 from device_agent.concurrency import Alarm, Background, Signal
+from device_agent.link.membership import Membership
 from device_agent.link.schema import Mail, Message
 from device_agent.messages.admission import Admission
 from device_agent.messages.inbox import Inbox, Received
@@ -40,6 +41,7 @@ class Handover(Part):
     _database: Database
     _clock: Clock
     _inbox: Inbox
+    _membership: Membership
     _registry: Registry
     _admission: Admission
     _turns: Turns
@@ -114,15 +116,9 @@ class Handover(Part):
     def _hand_over(self, chat: LocalChat, items: list[Received]) -> None:
         # A chat that sent a notice back for its access has shown that the reported one cannot be relied on.
         live = replace(chat.live, access=None) if self._pauses.get(chat.id, 0) > 1 else chat.live
-        parcel = self._out[chat.id] = OpenParcel(
-            live,
-            items,
-            self._clock(),
-            self._inbox,
-            self._admission,
-            self._turns,
-            partial(self._ended, chat.id),
-        )
+        parts = self._inbox, self._membership, self._admission, self._turns
+        parcel = OpenParcel(live, items, self._clock(), *parts, partial(self._ended, chat.id))
+        self._out[chat.id] = parcel
         for item in items:
             self._inbox.hand(item)
         self._database.after_commit(lambda: self._background.spawn(self._deliver(chat, parcel)))

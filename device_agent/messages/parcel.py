@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from msgspec import Struct, field
+
 from device_agent.chats.turns import Turns
 from device_agent.harnesses.base import Chat, Letter
+from device_agent.link.membership import Membership
 from device_agent.link.schema import Mail, Message, Notice
 from device_agent.messages.admission import Admission
 from device_agent.messages.inbox import Inbox, Received
@@ -19,29 +22,20 @@ def hops_of(mail: Mail) -> int | None:
     return mail.hops if isinstance(mail, Notice) else 0
 
 
-class OpenParcel:
-    """`done` is told how it ended: `delivered`, `received` when it came back, or None when nobody knows."""
+class OpenParcel(Struct, dict=True, eq=False):
+    """`_done` is told how it ended: `delivered`, `received` when it came back, or None when nobody knows."""
 
-    def __init__(
-        self,
-        chat: Chat,
-        items: list[Received],
-        now: float,
-        inbox: Inbox,
-        admission: Admission,
-        turns: Turns,
-        done: Callable[[State | None], None],
-    ) -> None:
-        self.id = new_id()
-        self.chat = chat
-        self.ended = False
-        self.thinned = False  # the last check took some of its mail out
-        self._items = items
-        self._now = now
-        self._inbox = inbox
-        self._admission = admission
-        self._turns = turns
-        self._done = done
+    chat: Chat
+    _items: list[Received]
+    _now: float
+    _inbox: Inbox
+    _membership: Membership
+    _admission: Admission
+    _turns: Turns
+    _done: Callable[[State | None], None]
+    id: str = field(default_factory=new_id)
+    ended: bool = False
+    thinned: bool = False  # the last check took some of its mail out
 
     @cached_property
     def text(self) -> str:
@@ -52,9 +46,7 @@ class OpenParcel:
         return [self._letter(item) for item in self._items]
 
     def _address(self, item: Received, message: Message) -> str:
-        return (
-            f"{message.author.chat if message.author else 'person'}@{self._admission.device_name(item.peer)}"
-        )
+        return f"{message.author.chat if message.author else 'person'}@{self._membership.name_of(item.peer)}"
 
     def _letter(self, item: Received) -> Letter:
         if isinstance(item.mail, Message):
@@ -70,7 +62,7 @@ class OpenParcel:
             quote = _quote(mail, self.chat.access)
             lead_in = f" Its last reply follows. {labels.DATA}" if quote else ""
             return labels.OPENINGS["peerhail"] + mail.text + lead_in, quote
-        device = None if item.peer == HERE else self._admission.device_name(item.peer)
+        device = None if item.peer == HERE else self._membership.name_of(item.peer)
         age = self._now - mail.sent_at
         if not mail.author:
             return labels.from_person(device, age), mail.text

@@ -1,7 +1,6 @@
 """Sending a message: the sender's checks, the approval, and what became of it."""
 
 import asyncio
-from contextlib import suppress
 from datetime import datetime
 
 from msgspec import UNSET, UnsetType
@@ -121,11 +120,8 @@ class Sending(Part):
             ceiling.check(author.access, known)
 
     def _tallies(self, sender: str, target: Target) -> tuple[Tally, Tally]:
-        shows_turns = self._registry.require(sender).live.shows_turns
-        return (
-            Tally(limits.MESSAGES, sender, "", shows_turns),
-            Tally(limits.MESSAGES_TO_ONE, sender, target.key, shows_turns),
-        )
+        tally = self._registry.tally
+        return tally(limits.MESSAGES, sender), tally(limits.MESSAGES_TO_ONE, sender, target.key)
 
     async def dispatch(self, caller: Caller, peer: str, mail: Mail, shown_to: str) -> Report:
         """Commits the mail, and reports the furthest state that it reaches soon."""
@@ -134,9 +130,7 @@ class Sending(Part):
             self._transfer.send(peer, mail, from_chat=caller.chat, shown_to=shown_to)
             # Mail that will be posted shares the commit that comes before its post.
             await self._database.durable(hurry=peer == HERE or not self._link.session)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(SETTLE_S):
-                    await self._outbox.changed.until(mail.id, lambda: self._is_settled(mail.id))
+            await self._outbox.changed.within(SETTLE_S, mail.id, lambda: self._is_settled(mail.id))
             return self.report(self.sent(caller, mail.id))
         except asyncio.CancelledError:
             if (sent := self._outbox.get(mail.id)) and sent.state.failed:
@@ -185,9 +179,7 @@ class Sending(Part):
     async def report_after(self, caller: Caller, id: str, finding: Finding) -> Report:
         """A reply can overtake the receipt, which takes the slower lane. Give that a moment."""
         if finding.outcome in (Outcome.FINISHED, Outcome.UNDELIVERED):
-            with suppress(TimeoutError):
-                async with asyncio.timeout(SETTLE_S):
-                    await self._outbox.changed.until(id, lambda: self.sent(caller, id).state.final)
+            await self._outbox.changed.within(SETTLE_S, id, lambda: self.sent(caller, id).state.final)
         report = replace(self.report(self.sent(caller, id)), reply=finding.reply)
         if finding.outcome is Outcome.FINISHED and finding.why:
             return replace(report, code=finding.why.code, reason=finding.why.message)

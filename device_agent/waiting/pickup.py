@@ -1,8 +1,5 @@
 """The mail and the turns of a chat that has no harness of ours: it takes messages from its waits."""
 
-import asyncio
-from contextlib import suppress
-
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -60,9 +57,7 @@ class Pickup:
             return parcel, turn
 
         async def gone() -> None:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_HAND_OVER_S):
-                    await handover.changed.until(chat, lambda: not handover.has_mail(chat))
+            await handover.changed.within(_HAND_OVER_S, chat, lambda: not handover.has_mail(chat))
 
         return await first(taking(), gone())
 

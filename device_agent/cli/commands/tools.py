@@ -59,9 +59,9 @@ def mcp(run: Run) -> int:
 def console(run: Run) -> None:
     url = run.client.console()
     run.show(url, screen.out, "url")
-    if not (run.as_json or run.options.no_open):
-        if not webbrowser.open(run.client.console(one_use=True)):  # other users can read a command line
-            screen.say("No browser was found. Open that address in one on this machine.")
+    # Other users can read the browser's command line, so the address there works once.
+    if not (run.as_json or run.options.no_open or webbrowser.open(run.client.console(one_use=True))):
+        screen.say("No browser was found. Open that address in one on this machine.")
 
 
 @command("doctor", "Check the agent, the link, the devices and the harnesses")
