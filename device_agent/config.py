@@ -1,6 +1,5 @@
 """config.toml: what the person may set. Limits and the access ceiling are not settings."""
 
-import re
 import tomllib
 import unicodedata
 from pathlib import Path
@@ -56,25 +55,21 @@ class Settings(Value, frozen=True):
     acp: dict[str, AcpAgent] = {}
 
 
-def _look_alike(text: str, error: tomllib.TOMLDecodeError) -> str:
+def _look_alike(error: tomllib.TOMLDecodeError) -> str:
     """A pasted no-break space or curly quote cannot be seen to be wrong, so it is named."""
-    if place := re.search(r"line (\d+), column (\d+)", str(error)):
-        mark = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
-        if not mark.isascii():
-            return f", where it has a {unicodedata.name(mark, 'control character').lower()}"
-    return ""
+    mark = error.doc[error.pos :][:1]
+    return "" if mark.isascii() else f", where it has a {unicodedata.name(mark, 'control character').lower()}"
 
 
 def load_settings(path: Path) -> Settings:
     try:
-        text = path.read_text("utf-8-sig")
-        return msgspec.convert(tomllib.loads(text), Settings)
+        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Settings)
     except FileNotFoundError:
         return Settings()
     except UnicodeDecodeError:
         problem = "it is not saved as UTF-8"
     except tomllib.TOMLDecodeError as error:
-        problem = f"{error}{_look_alike(text, error)}"
+        problem = f"{error}{_look_alike(error)}"
     except (OSError, msgspec.ValidationError) as error:
         problem = str(error).replace("`$.", "`")
     raise PeerhailError("bad_config", f"Cannot use {path}: {problem}. Mend the file, then try again.")

@@ -89,7 +89,7 @@ class Offer(Part):
 
     def tools(self, chat: LocalChat | None, *, takes_mail: bool) -> list[dict[str, Any]]:
         """A chat that cannot be told yet may be an orchestrator."""
-        listed = {name: _definition(tool) for name, tool in TOOLS.items()}
+        listed = {name: _definition(tool) for name, tool in sorted(TOOLS.items())}
         listed["run_role"]["description"] += f" Roles: {', '.join(self.orchestra.roles())}."
         if chat and not chat.facts.orchestra:
             del listed["run_role"]

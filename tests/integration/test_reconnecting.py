@@ -47,11 +47,11 @@ def opens(broker, account, token):
 async def test_admin_tokens_outlast_a_wipe_and_a_revoked_one_stays_revoked(broker, redis, stations):
     desk, laptop, _ = stations
     account = desk.agent.membership.roster.account
-    replaced, kept = [await desk.agent.account.admin_token(revoke=False) for _ in range(2)]
-    revoked = await laptop.agent.account.admin_token(revoke=False)
-    await laptop.agent.account.admin_token(revoke=True)
+    replaced, kept = [(await desk.do.admin_token(PERSON)).token for _ in range(2)]
+    revoked = (await laptop.do.admin_token(PERSON)).token
+    await laptop.do.admin_token(PERSON, revoke=True)
     with refused("not_found", "the device that made it"):
-        await laptop.agent.account.admin_token(revoke=True)
+        await laptop.do.admin_token(PERSON, revoke=True)
     await desk.stop()
     redis.wipe()
     await desk.start()
@@ -65,9 +65,9 @@ async def test_a_token_that_an_old_backup_brings_back_ends_when_its_device_conne
 ):
     desk, *_ = stations
     account = desk.agent.membership.roster.account
-    token = await desk.agent.account.admin_token(revoke=False)
+    token = (await desk.do.admin_token(PERSON)).token
     backup = redis.snapshot(tmp_path / "backup")
-    await desk.agent.account.admin_token(revoke=True)
+    await desk.do.admin_token(PERSON, revoke=True)
     await desk.stop()
     redis.restore(backup)
     await soon(lambda: opens(broker, account, token))
