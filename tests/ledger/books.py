@@ -3,6 +3,7 @@ of it."""
 
 import itertools
 import random
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -44,10 +45,10 @@ class Sender:
         self._addresses = itertools.cycle(other.inbox.events[0]["chat"]["address"] for other in others)
         self._numbers = itertools.count()
 
-    def reach(self, count):
+    def reach(self, count, enough):
         """A call that its agent's death cuts short has not been accepted, though its message may yet
         arrive."""
-        while len(self.accepted) < count:
+        while len(self.accepted) < count and not enough.is_set():
             with suppress(PeerhailError), closing(Connection(self.device.home)) as connection:
                 batch = range(min(_IN_FLIGHT, count - len(self.accepted)))
                 for _ in batch:
@@ -90,7 +91,16 @@ def _audit(devices, senders, balance):
 
 
 def run(
-    folder, *, messages, faults, seed, kinds=FAULTS, device_env=None, patience_s=120, say=lambda line: None
+    folder,
+    *,
+    messages,
+    faults,
+    seed,
+    kinds=FAULTS,
+    device_env=None,
+    patience_s=120,
+    only_during_faults=False,
+    say=lambda line: None,
 ):
     """Every kind of fault comes once before any comes again, each while messages are under way."""
     chance, balance = random.Random(seed), Balance()
@@ -103,11 +113,14 @@ def run(
             # Mostly from health, but now and then on the heels of the last fault.
             if chance.random() < 0.8:
                 fleet.await_links()
-            sending = [pool.submit(sender.reach, -(-messages * number // faults // 4)) for sender in senders]
+            share, enough = -(-messages * number // faults // 4), threading.Event()
+            sending = [pool.submit(sender.reach, share, enough) for sender in senders]
             time.sleep(chance.uniform(0, 0.1))
             say(f"{number} {fault.__name__}")
             fault(fleet)
             balance.faults[fault.__name__] += 1
+            if only_during_faults:
+                enough.set()
             for one in sending:
                 one.result()
         _drain(fleet.devices, patience_s)

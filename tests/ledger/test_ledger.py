@@ -32,5 +32,6 @@ def test_with_resending_disabled_the_ledger_fails(tmp_path):
         kinds=[Fleet.wipe_redis],
         device_env=environment,
         patience_s=5,
+        only_during_faults=True,  # behind a loss, each send waits two seconds for its receipt
     )
     assert balance.lost and balance.arrived
