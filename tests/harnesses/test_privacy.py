@@ -79,7 +79,7 @@ def test_a_fork_of_a_private_claude_chat(model, paired, mark):
     options = "--resume", fork.id, "--fork-session", "--session-id", unseen, "--strict-mcp-config"
     terminal = desk.machine.claude(*options, cwd=elsewhere)
     terminal.submit(model.script(Say("Forked again.")))
-    terminal.wait_for("Forked again."), terminal.submit("/exit"), terminal.wait_for("Pane is dead")
+    terminal.wait_for("Forked again."), terminal.submit("/exit"), terminal.wait_ended()
     restart(desk, laptop)
     desk.wait_chat(id=unseen, status="closed")
     public = Claude(desk, cwd=elsewhere)

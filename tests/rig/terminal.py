@@ -7,7 +7,10 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import psutil
+
 from tests.rig.waiting import PATIENCE, wait_until
+from tests.support.devices import is_gone
 
 # Large, so that what a test looks for is rarely wrapped or scrolled away.
 COLUMNS, ROWS = 200, 100
@@ -39,6 +42,12 @@ class Terminal:
 
     def wait_gone(self, text: str, timeout: float = PATIENCE) -> None:
         wait_until(lambda: text not in self.screen(), lambda: f"Still {text!r} on:\n{self.screen()}", timeout)
+
+    def wait_ended(self) -> None:
+        """Asks the kernel, since on a loaded computer tmux can fail to show "Pane is dead"."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            program = psutil.Process(self.pid)
+            wait_until(lambda: is_gone(program), lambda: f"Still running:\n{self.screen()}")
 
     def type(self, text: str) -> None:
         self._tmux("send-keys", "-H", *(f"{byte:x}" for byte in text.encode()))
