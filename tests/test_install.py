@@ -49,7 +49,7 @@ def wheel(environment, tmp_path_factory):
 
 @pytest.fixture
 def installed_device(environment, wheel, new_device):
-    done = pip(environment / "python", "install", wheel)
+    done = pip(environment / "python", "install", "--no-compile", wheel)  # most of it is never imported
     assert done.returncode == 0, done.stderr
 
     def make(name):

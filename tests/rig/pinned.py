@@ -7,6 +7,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 PREFIX = CHECKOUT / ".tools" / "harnesses"
 MODULES = PREFIX / "node_modules"
 BIN = MODULES / ".bin"
+COMPILED = PREFIX / "compiled"  # Node's byte-code, which it checks against the source before each use.
 
 # Program: its npm package and the version that the adapters are tested with.
 PINNED = {

@@ -31,6 +31,11 @@ def environment(home: Path, model_url: str) -> dict[str, str]:
         "METADATA_SERVER_DETECTION": "none",
         **{f"OPENCODE_DISABLE_{extra}": "true" for extra in _OPENCODE_EXTRAS},
         "npm_config_offline": "true",
+        # The rest only save CPU.
+        "OPENCODE_DISABLE_FFF": "true",  # Its index of files.
+        "OPENCODE_EXPERIMENTAL_DISABLE_FILEWATCHER": "true",
+        "BUN_JSC_useFTLJIT": "0",  # No harness runs for long enough to gain from Bun's costliest compiler.
+        "NODE_COMPILE_CACHE": str(pinned.COMPILED),
     }
 
 
@@ -48,7 +53,7 @@ def write(home: Path, model_url: str) -> None:
     permissions = {"defaultMode": "default", "allow": ["Bash", "Read", "Edit", "Write", "Agent"]}
     _merge(
         home / ".claude/settings.json",
-        {"permissions": permissions, "skipDangerousModePermissionPrompt": True},
+        {"permissions": permissions, "skipDangerousModePermissionPrompt": True, "prefersReducedMotion": True},
     )
     _merge(home / ".codex/app-server-daemon/settings.json", {"updater": {"autoUpdateEnabled": False}})
     # Codex copies its 400 MB here when its daemon first starts, unless it finds a release in place.
@@ -60,6 +65,7 @@ def write(home: Path, model_url: str) -> None:
         'model_provider = "scripted"\n'
         "check_for_update_on_startup = false\n"
         "mcp_optional_startup_grace_ms = 30000\n"  # A test prompts before MCP servers are up.
+        "\n[tui]\nanimations = false\n"  # They take a tenth of a core while a chat is busy.
         "\n[analytics]\nenabled = false\n"
         "\n[feedback]\nenabled = false\n"
         "\n[model_providers.scripted]\n"
@@ -84,7 +90,12 @@ def write(home: Path, model_url: str) -> None:
     }
     _merge(
         home / ".config/opencode/opencode.json",
-        {"model": "scripted/first", "enabled_providers": ["scripted"], "provider": {"scripted": provider}},
+        {
+            "model": "scripted/first",
+            "enabled_providers": ["scripted"],
+            "provider": {"scripted": provider},
+            "snapshot": False,  # For undo, it would run git several times at each step.
+        },
     )
 
 

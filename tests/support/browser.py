@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.waiting import PATIENCE_S
 
 _PROGRAMS = (
+    "chromium-headless-shell",  # Draws no browser around each page, and so needs a quarter of the CPU.
     "chromium",
     "chromium-browser",
     "google-chrome",
