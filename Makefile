@@ -1,16 +1,23 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+JOBS ?= auto
 
-.PHONY: run test lint demo bench install dev redis
+# Otherwise each job compiles every test again, on every run.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run quick test lint demo bench install dev redis
 
 run: install redis  ## Start this device's agent, and a broker if it has no account yet
 	$(BIN)/peerhail up
 	@echo 'To have the peerhail command in this shell, run: . $(BIN)/activate' >&2
 
+quick: dev redis  ## The agent, the protocol and the store, tested in process. No generated cases
+	$(BIN)/pytest -n $(JOBS) -m 'not slow and not hypothesis' tests/device_agent tests/broker/protocol tests/broker/store
+
 test: dev redis  ## Every test. Those that need a browser or the real harnesses say so if they are skipped
-	$(BIN)/pytest --ignore tests/harnesses
-	$(BIN)/python -m tests.rig
+	$(BIN)/pytest -n $(JOBS) --ignore tests/harnesses
+	$(BIN)/python -m tests.rig -n $(JOBS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -13,6 +13,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Each starts agents, servers or a browser that few tests or none share.
+_SLOW_FIXTURES = {"new_device", "start_broker", "redis_server", "browser"}
+
 
 def pytest_configure(config):
     """The tests play the person, whom no agent would believe under the marks of the chat that runs them."""
@@ -20,6 +23,22 @@ def pytest_configure(config):
         config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
         unmarked = {name: value for name, value in os.environ.items() if name not in MARKS}
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], unmarked)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_xdist_auto_num_workers():
+    """More jobs than cores, since a test spends about half of its time waiting."""
+    return 2 * os.process_cpu_count()
+
+
+def pytest_itemcollected(item):
+    if _SLOW_FIXTURES.intersection(item.fixturenames):
+        item.add_marker("slow")
+
+
+def pytest_collection_modifyitems(items):
+    """Tests with a time limit of their own are the longest. Left to the end, one would run on alone."""
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
     python -m tests.rig.install                  once; installs into .tools/harnesses
     python -m tests.rig [PYTEST ARGUMENTS]       tests/harnesses, or the tests you name
+    python -m tests.rig -n auto                  the same in parallel jobs, each in a sandbox of its own
     python -m tests.rig --run COMMAND...         anything else, such as `bash` or `python try.py`
 
 The sandbox has only loopback, its own processes, an empty environment, and its own /tmp, /run and home, so
@@ -55,8 +56,8 @@ Machines (machine.py, settings.py)
 
 Terminals (terminal.py)
     `.submit(prompt)`, `.type(text)`, `.press("Escape")`, `.wait_for(text or regex)`, `.wait_gone(text)`,
-    `.screen()`, `.pid`, `.close()`. In a dialog, which can ignore an early key: `.choose(option)` and
-    `.press_until(key, condition on the screen)`. For anything else: `wait_until(condition)`.
+    `.wait_ended()`, `.screen()`, `.pid`, `.close()`. In a dialog, which can ignore an early key:
+    `.choose(option)` and `.press_until(key, condition on the screen)`. Otherwise: `wait_until(condition)`.
 
 Every wait blocks and gives up after a minute. In an async test, use `await asyncio.to_thread(...)`.
 """

@@ -17,7 +17,8 @@ def main(arguments: list[str]) -> None:
     elif by_hand:
         sandbox.run(arguments[1:])
     else:
-        sandbox.run([sys.executable, "-m", "pytest", "-o", "testpaths=tests/harnesses", *arguments])
+        options = ["-p", "tests.rig.jobs", "-o", "testpaths=tests/harnesses"]
+        sandbox.run([sys.executable, "-m", "pytest", *options, *arguments])
 
 
 if __name__ == "__main__":
