@@ -12,7 +12,7 @@ run: install redis  ## Start this device's agent, and a broker if it has no acco
 	$(BIN)/peerhail up
 	@echo 'To have the peerhail command in this shell, run: . $(BIN)/activate' >&2
 
-quick: dev redis  ## The agent, the protocol and the store, tested in process. No generated cases
+quick: dev redis  ## The agent, the protocol and the store, tested in process
 	$(BIN)/pytest -n $(JOBS) -m 'not slow and not hypothesis' tests/device_agent tests/broker/protocol tests/broker/store
 
 test: dev redis  ## Every test. Those that need a browser or the real harnesses say so if they are skipped
