@@ -8,7 +8,7 @@ import json
 import re
 
 from broker.protocol.quantities import format_duration
-from device_agent.harnesses import tag
+from device_agent.harnesses.kit import tag
 from device_agent.text import inert, one_line
 
 # The tags to which peerhail or a harness gives a meaning in a prompt. Any other is the writer's own text.

@@ -17,7 +17,7 @@ from device_agent.chats.watch import Watch
 from device_agent.concurrency import Background
 from device_agent.config import Config, Role
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.speech import title_from
+from device_agent.harnesses.kit.speech import title_from
 from device_agent.model import Ability, Access, Clock, Level, Outcome, Status, Value, Why, moment, new_id
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf

@@ -6,7 +6,7 @@ from contextlib import suppress
 from device_agent.chats.registry import LocalChat, Registry
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import speech, tag
+from device_agent.harnesses.kit import speech, tag
 from device_agent.link.inbox import Inbox, Received
 from device_agent.model import Ending, Status, Transcript
 

@@ -22,7 +22,7 @@ from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
 from device_agent.harnesses import catalog, script
 from device_agent.harnesses.base import Chat, Harness, Launch
-from device_agent.harnesses.speech import title_from
+from device_agent.harnesses.kit.speech import title_from
 from device_agent.link.calls import Author
 from device_agent.link.membership import Membership
 from device_agent.model import Ability, Access, Level, Value, new_id

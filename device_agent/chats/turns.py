@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from device_agent.chats import limits
 from device_agent.chats.limits import Usage
 from device_agent.concurrency import Signal
-from device_agent.harnesses import speech
 from device_agent.harnesses.base import Chat
+from device_agent.harnesses.kit import speech
 from device_agent.model import Clock, Status
 from device_agent.store.database import Database
 from device_agent.store.shelf import Shelf

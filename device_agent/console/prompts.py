@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from device_agent.chats import labels
-from device_agent.harnesses import tag
+from device_agent.harnesses.kit import tag
 from device_agent.model import Value
 
 Kind = Literal["chat", "person", "friend", "orchestrator", "peerhail"]

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from broker.protocol.names import fold
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import speech
 from device_agent.harnesses.base import Chat, Host, Launch, Line, Parcel, Past
+from device_agent.harnesses.kit import speech
 from device_agent.harnesses.origin import Origin
 from device_agent.model import Ability, Access, Ending, Status, Transcript, new_id
 

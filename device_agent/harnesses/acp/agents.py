@@ -14,7 +14,7 @@ from device_agent.config import AcpAgent, Settings
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.acp import opencode
 from device_agent.harnesses.acp.wire import SERVER
-from device_agent.harnesses.processes import chat_environment
+from device_agent.harnesses.kit.processes import chat_environment
 from device_agent.model import NARROWEST, Access, Level
 
 # A process holds 300 to 600 MB, and loading its session again takes a few seconds.

@@ -16,7 +16,6 @@ from msgspec.structs import replace
 
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import speech
 from device_agent.harnesses.acp import permissions, wire
 from device_agent.harnesses.acp.agents import Agent
 from device_agent.harnesses.acp.process import Process
@@ -24,7 +23,8 @@ from device_agent.harnesses.acp.record import Record
 from device_agent.harnesses.acp.session import EFFORT, MODE, MODEL, Session
 from device_agent.harnesses.acp.turn import Turn
 from device_agent.harnesses.base import Chat, Host, Launch, Parcel
-from device_agent.harnesses.processes import pipe_command
+from device_agent.harnesses.kit import speech
+from device_agent.harnesses.kit.processes import pipe_command
 from device_agent.model import Ability, Access, Ending, Status, Why
 
 _ROOM = 16

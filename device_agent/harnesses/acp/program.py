@@ -11,8 +11,8 @@ from typing import Any, Self
 import msgspec
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import processes
 from device_agent.harnesses.acp.agents import Agent
+from device_agent.harnesses.kit import processes
 from device_agent.text import clip, one_line
 
 Handlers = dict[str, Callable[[Any], Awaitable[object]]]

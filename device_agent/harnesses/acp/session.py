@@ -10,11 +10,11 @@ from msgspec import Struct
 
 from broker.protocol.version import __version__
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import tag
 from device_agent.harnesses.acp import wire
 from device_agent.harnesses.acp.agents import Agent
 from device_agent.harnesses.acp.program import Program
 from device_agent.harnesses.acp.wire import SERVER
+from device_agent.harnesses.kit import tag
 from device_agent.model import Access
 
 MODE, MODEL, EFFORT = "mode", "model", "thought_level"  # ACP's categories of setting

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from device_agent.config import Settings
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import processes
 from device_agent.harnesses.acp.agents import TESTED_VERSIONS, Agent, entry
 from device_agent.harnesses.base import Check, Connection, Harness, Host
+from device_agent.harnesses.kit import processes
 from device_agent.home import Home
 
 

@@ -13,13 +13,13 @@ from msgspec.structs import replace
 
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import jsonl, tag
 from device_agent.harnesses.base import Chat, Host, Launch, Line, Parcel, Past
 from device_agent.harnesses.claude_code import launching, reading, rows, transcripts
 from device_agent.harnesses.claude_code.delivery import SETTLE_S
 from device_agent.harnesses.claude_code.installation import Installation
 from device_agent.harnesses.claude_code.roll import Roll
 from device_agent.harnesses.claude_code.session import Session
+from device_agent.harnesses.kit import jsonl, tag
 from device_agent.harnesses.origin import Origin
 from device_agent.model import WIDEST, Access, Transcript
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from device_agent.concurrency import Alarm
-from device_agent.harnesses import watching
 from device_agent.harnesses.base import Parcel
 from device_agent.harnesses.claude_code import envelope, transcripts
+from device_agent.harnesses.kit import watching
 from device_agent.model import Access, Why
 
 # An idle chat takes a post in 50 ms and writes its rows every 100 ms. One that stays idle for this long has

@@ -1,6 +1,6 @@
 """How our text is marked inside Claude Code. Shared with the hook, so it imports little."""
 
-from device_agent.harnesses import tag
+from device_agent.harnesses.kit import tag
 
 SENDER = "peerhail"
 

@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 from msgspec import Struct
 
-from device_agent.harnesses import jsonl
+from device_agent.harnesses.kit import jsonl
 from device_agent.model import Access, Level
 
 _MANAGED = Path(

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import processes
 from device_agent.harnesses.base import Launch
 from device_agent.harnesses.claude_code.installation import Installation, access_of
+from device_agent.harnesses.kit import processes
 from device_agent.model import Access, Level
 from device_agent.text import one_line
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from broker.protocol.version import __version__
 from device_agent.harnesses.claude_code import envelope, hook
-from device_agent.harnesses.processes import module_command
+from device_agent.harnesses.kit.processes import module_command
 from device_agent.home import Home
 
 NAME = "peerhail"

@@ -9,7 +9,6 @@ import psutil
 from msgspec.structs import replace
 
 from device_agent.concurrency import Background, Signal
-from device_agent.harnesses import watching
 from device_agent.harnesses.base import Chat, Host
 from device_agent.harnesses.claude_code.history import History
 from device_agent.harnesses.claude_code.hook import TRACES
@@ -17,6 +16,7 @@ from device_agent.harnesses.claude_code.installation import Entry, Installation
 from device_agent.harnesses.claude_code.jobs import Jobs
 from device_agent.harnesses.claude_code.session import Session
 from device_agent.harnesses.claude_code.traces import Trace, read_trace
+from device_agent.harnesses.kit import watching
 
 _TRACE_KEPT_S = 600  # a chat that is only starting may have left one already
 

@@ -10,7 +10,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from device_agent.harnesses import jsonl, speech, tag
+from device_agent.harnesses.kit import jsonl, speech, tag
 
 SHELL_COMMAND = "(The person ran a shell command.)"
 

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from device_agent.concurrency import Signal
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import watching
 from device_agent.harnesses.base import Chat, Host, Line, Parcel
 from device_agent.harnesses.claude_code import envelope, history, transcripts
 from device_agent.harnesses.claude_code.delivery import SETTLE_S, Delivery
 from device_agent.harnesses.claude_code.hook import NAME, TRACES
 from device_agent.harnesses.claude_code.installation import Entry, Installation, access_of, is_automation
 from device_agent.harnesses.claude_code.traces import Trace, read_trace
+from device_agent.harnesses.kit import watching
 from device_agent.model import Ability, Access, Status
 
 PARCEL_MESSAGES = 8

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from device_agent.harnesses import jsonl, speech, tag
 from device_agent.harnesses.claude_code.rows import SHELL_COMMAND, Row, clues, rows, typed
-from device_agent.harnesses.jsonl import lines_backwards
+from device_agent.harnesses.kit import jsonl, speech, tag
+from device_agent.harnesses.kit.jsonl import lines_backwards
 from device_agent.model import Ending, Transcript, Turn
 
 # How far a read goes back. A turn that began before this is shown without its prompt.

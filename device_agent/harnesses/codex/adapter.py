@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import jsonl
 from device_agent.harnesses.base import Chat, Host, Launch, Line, Parcel, Past
 from device_agent.harnesses.codex import callers, history, rollout, stopping
 from device_agent.harnesses.codex.access import Permissions, launch_settings
@@ -18,6 +17,7 @@ from device_agent.harnesses.codex.mail import Mail
 from device_agent.harnesses.codex.server import Server
 from device_agent.harnesses.codex.threads import Started, Threads
 from device_agent.harnesses.codex.wire import CLIENT_ID_PREFIX, Configured, Found, Resumed, text_input
+from device_agent.harnesses.kit import jsonl
 from device_agent.harnesses.origin import Origin
 from device_agent.model import Access, Status, Transcript, new_id
 

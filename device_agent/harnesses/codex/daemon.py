@@ -9,7 +9,7 @@ from device_agent.concurrency import Alarm, Background, Signal
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.codex.installation import Installation
 from device_agent.harnesses.codex.server import NoDaemon, Server, private, shared
-from device_agent.harnesses.watching import Cancel, follow
+from device_agent.harnesses.kit.watching import Cancel, follow
 
 log = logging.getLogger(__name__)
 

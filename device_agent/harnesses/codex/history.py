@@ -7,9 +7,9 @@ from typing import Any
 from msgspec import Raw
 
 from device_agent import model
-from device_agent.harnesses import speech
 from device_agent.harnesses.codex.server import Refusal, Server
 from device_agent.harnesses.codex.wire import Entry, Item, Page, Thread, Turn
+from device_agent.harnesses.kit import speech
 
 _PAGE = 100
 _ITEMS_READ = 20_000  # of one turn

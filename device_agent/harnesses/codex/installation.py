@@ -10,7 +10,7 @@ from typing import Any, Self
 from msgspec import Struct
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import processes
+from device_agent.harnesses.kit import processes
 
 NAME = "codex"
 TESTED_VERSION = "0.177.4"

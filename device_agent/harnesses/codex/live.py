@@ -24,7 +24,7 @@ from device_agent.harnesses.codex.access import Permissions
 from device_agent.harnesses.codex.server import Refusal, Server
 from device_agent.harnesses.codex.terminal import Terminal
 from device_agent.harnesses.codex.wire import Command, Event, Item, Page, Resumed, Thread, ThreadStatus, Turn
-from device_agent.harnesses.watching import on_change
+from device_agent.harnesses.kit.watching import on_change
 from device_agent.model import WIDEST, Access, Status
 
 log = logging.getLogger(__name__)

@@ -8,12 +8,12 @@ import asyncio
 from collections.abc import Callable
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses import tag
 from device_agent.harnesses.base import Host, Parcel
 from device_agent.harnesses.codex import history
 from device_agent.harnesses.codex.live import Live
 from device_agent.harnesses.codex.server import Refusal, Server
 from device_agent.harnesses.codex.wire import CLIENT_ID_PREFIX, Begun, Item, text_input
+from device_agent.harnesses.kit import tag
 
 # Input that was accepted starts a turn at once. A thread that stays idle for this long has dropped it.
 _QUIET_S = 10

@@ -9,7 +9,7 @@ from device_agent.concurrency import Alarm, Background
 from device_agent.harnesses.codex import programs, rollout
 from device_agent.harnesses.codex.access import Permissions
 from device_agent.harnesses.codex.installation import Installation
-from device_agent.harnesses.watching import Cancel, follow, on_change, on_exit
+from device_agent.harnesses.kit.watching import Cancel, follow, on_change, on_exit
 
 # A look goes through the machine's processes, and changes come in bursts.
 _SETTLE_S = 0.5

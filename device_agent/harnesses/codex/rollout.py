@@ -12,9 +12,9 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 from msgspec import Struct
 
-from device_agent.harnesses import jsonl
 from device_agent.harnesses.codex.access import NO_SANDBOX, READ_ONLY, WORKSPACE, Permissions
 from device_agent.harnesses.codex.wire import Policy
+from device_agent.harnesses.kit import jsonl
 
 # They are written at the start of each turn and at each change, so a tail has to span one turn's output.
 _TAILS = (128 << 10, 2 << 20, 32 << 20)

@@ -21,7 +21,7 @@ from device_agent.harnesses.codex.adapter import Codex
 from device_agent.harnesses.codex.installation import NAME, TESTED_VERSION, Installation
 from device_agent.harnesses.codex.server import NoDaemon, Server, private, shared
 from device_agent.harnesses.codex.wire import SERVER_NAME
-from device_agent.harnesses.processes import pipe_command
+from device_agent.harnesses.kit.processes import pipe_command
 from device_agent.home import Home
 
 _KEY = f"mcp_servers.{SERVER_NAME}"

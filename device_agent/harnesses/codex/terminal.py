@@ -12,7 +12,7 @@ from device_agent.concurrency import Alarm
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.codex import programs
 from device_agent.harnesses.codex.server import Server
-from device_agent.harnesses.watching import Cancel, on_exit
+from device_agent.harnesses.kit.watching import Cancel, on_exit
 
 _ASK_S = 10
 # Longer than the daemon keeps an idle thread with no client. One that outlasts this has some other client.

@@ -9,7 +9,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from device_agent.concurrency import Background
-from device_agent.harnesses import speech, tag
 from device_agent.harnesses.base import Chat, Host
 from device_agent.harnesses.codex import history
 from device_agent.harnesses.codex.daemon import Daemon
@@ -19,6 +18,7 @@ from device_agent.harnesses.codex.outside import Outside
 from device_agent.harnesses.codex.requests import Request, Requests
 from device_agent.harnesses.codex.server import Frame, Refusal, Server
 from device_agent.harnesses.codex.wire import Event, Found, Page, Thread
+from device_agent.harnesses.kit import speech, tag
 from device_agent.model import Ability, Status
 
 _EVERYTHING = frozenset(Ability)

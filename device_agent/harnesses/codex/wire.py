@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from device_agent.harnesses import speech
+from device_agent.harnesses.kit import speech
 
 SERVER_NAME = "peerhail"  # of our MCP server, in Codex's settings
 CLIENT_ID_PREFIX = "peerhail-"  # tells what we put into a chat from what the person typed

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from device_agent.chats import labels, limits, stalls
 from device_agent.chats.caller import PERSON, Caller
 from device_agent.chats.starts import Plan
-from device_agent.harnesses import speech
+from device_agent.harnesses.kit import speech
 from device_agent.model import Ending, Status
 from tests.support.agents import refused
 from tests.support.waiting import soon

@@ -11,7 +11,7 @@ from device_agent.harnesses.claude_code import envelope
 from device_agent.harnesses.claude_code.installation import Installation
 from device_agent.harnesses.claude_code.launching import mode_for
 from device_agent.harnesses.claude_code.setup import Setup
-from device_agent.harnesses.processes import module_command
+from device_agent.harnesses.kit.processes import module_command
 from device_agent.home import Home
 from device_agent.model import Access, Level
 from tests.device_agent.harnesses.claude_code.rows import environment, said, typed, write

@@ -3,10 +3,10 @@ import os
 import pytest
 from hypothesis import given, strategies
 
-from device_agent.harnesses import jsonl, speech
 from device_agent.harnesses.base import Past
 from device_agent.harnesses.claude_code import transcripts
 from device_agent.harnesses.claude_code.rows import clues
+from device_agent.harnesses.kit import jsonl, speech
 from device_agent.masking import MASK
 from device_agent.model import Ending, Transcript, Turn
 from tests.device_agent.harnesses.claude_code.rows import call, joined, result, said, typed, write

@@ -2,7 +2,7 @@ import shutil
 import subprocess
 from functools import partial
 
-from device_agent.harnesses import watching
+from device_agent.harnesses.kit import watching
 from tests.support.waiting import soon
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from device_agent.harnesses import tag
+from device_agent.harnesses.kit import tag
 from device_agent.masking import mask
 from device_agent.model import Ending, Turn
 

@@ -3,7 +3,7 @@ import time
 
 import uvloop
 
-from device_agent.harnesses import processes
+from device_agent.harnesses.kit import processes
 
 ENVIRON = {"PATH": "/usr/bin:/bin"}
 
