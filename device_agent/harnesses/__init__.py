@@ -1,1 +1,1 @@
-"""One adapter for each kind of chat, behind the protocols in `base`. Adapters hold no rules."""
+"""One adapter for each kind of chat, behind the contract in `base`. Adapters hold no rules."""

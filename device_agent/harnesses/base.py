@@ -4,12 +4,14 @@ An adapter reports facts and moves text. Who may do what is decided before an ad
 asking `Parcel.admit`. Failures are raised as `PeerhailError`.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from device_agent.config import Config
+from device_agent.errors import PeerhailError
 from device_agent.harnesses.origin import Origin
 from device_agent.home import Home
 from device_agent.model import Ability, Access, Ending, Status, Transcript, Why
@@ -170,18 +172,28 @@ class Host(Protocol):
         """Puts a permission request of the harness's own among the approvals. None when nobody answered."""
 
 
-class Harness(Protocol):
+class Harness(ABC):
+    """An adapter. It overrides what its harness can do, and the defaults refuse the rest."""
+
+    def __init__(self, host: Host, name: str) -> None:
+        self.host = host
+        self.name = name
+
+    @abstractmethod
     async def open(self) -> None:
         """Reports the chats that exist, and goes on following them until `close`."""
 
+    @abstractmethod
     async def close(self) -> None: ...
 
+    @abstractmethod
     async def nearest(self, origin: Origin) -> int | None:
         """Where in the lineage this installation's nearest process is, or None if the caller is not its.
 
         A caller that has left its parents behind, but shows that it came from here, is past the end.
         """
 
+    @abstractmethod
     async def identify(self, origin: Origin, meta: Mapping[str, Any] | None) -> str:
         """The id of the chat that makes a call: an MCP call with this `_meta`, or (None) any other.
 
@@ -190,34 +202,43 @@ class Harness(Protocol):
         """
 
     async def attend(self, line: Line, request: Mapping[str, Any]) -> object:
-        """Answers the adapter's own hooks and helper processes.
-
-        It may wait; it is cancelled if they leave.
-        """
+        """Answers the adapter's own hooks and helpers. It may wait, and is cancelled if they leave."""
+        raise self._lacks("has no hooks that call peerhail")
 
     async def access(self, chat: Chat) -> Access | None:
         """As fresh as the harness can give it."""
+        return chat.access
 
     async def read(self, chat: Chat, turns: int) -> Transcript:
         """In bounded time and memory, without opening or waking the chat."""
+        return self.host.transcripts.read(chat.id, turns)
 
     async def past(self, chat: Chat) -> Past:
         """Up to this instant. It is asked at each change of the chat's revision, so it must be cheap then."""
+        return Past(whole=chat.revision is None)  # a transcript that nobody looks at may hide anything
 
     async def deliver(self, chat: Chat, parcel: Parcel) -> None:
         """Begins the hand-over. It may return before the parcel ends; if it raises, the parcel is lost."""
+        parcel.refused(Why.of(self._lacks("takes no messages")))
 
     async def shows(self, chat: Chat, message: str) -> bool | None:
         """Whether the message with this id entered the chat. False must mean that it never will."""
+        return None
 
     async def stop(self, chat: Chat) -> bool:
         """Ends the turn and its commands. False when nothing was running."""
+        raise self._lacks("cannot be stopped from outside")
 
     async def start(self, launch: Launch) -> str:
         """Returns the new chat's id, once the chat is reported and busy with its first turn (or past it)."""
+        raise self._lacks("cannot be started by peerhail")
 
     async def update(self, chat: Chat, *, title: str | None = None, archived: bool | None = None) -> None:
         """Called only for what the chat `can`."""
+        raise self._lacks("takes no title or archive from outside")
+
+    def _lacks(self, what: str) -> PeerhailError:
+        return PeerhailError("unsupported", f"A {self.name} chat {what}.")
 
 
 class Check(Struct, frozen=True):

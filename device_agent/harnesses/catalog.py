@@ -1,22 +1,24 @@
 """The harnesses that can be connected. An adapter is imported only when it is used."""
 
-from collections.abc import Iterable
-from importlib import import_module
+from collections.abc import Callable, Iterable
 
 from broker.protocol.names import fold
 from device_agent.config import Settings
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Integration
+lazy from device_agent.harnesses.acp.setup import AcpIntegration
+lazy from device_agent.harnesses.claude_code.setup import ClaudeIntegration
+lazy from device_agent.harnesses.codex.setup import CodexIntegration
 
-_PACKAGES = {
-    "claude": "claude_code",
-    "codex": "codex",
-    **dict.fromkeys(("gemini", "opencode", "cursor", "devin", "grok"), "acp"),
-}
+# Behind a lambda, since naming a class would import it.
+_NATIVE = frozendict[str, Callable[[], Integration]](
+    claude=lambda: ClaudeIntegration(), codex=lambda: CodexIntegration()
+)
+_ACP = ("gemini", "opencode", "cursor", "devin", "grok")
 
 
 def names(settings: Settings) -> list[str]:
-    return list(dict.fromkeys([*_PACKAGES, *settings.acp]))
+    return list(dict.fromkeys([*_NATIVE, *_ACP, *settings.acp]))
 
 
 def spelled(name: str, known: Iterable[str]) -> str:
@@ -25,11 +27,8 @@ def spelled(name: str, known: Iterable[str]) -> str:
 
 
 def integration(name: str, settings: Settings) -> Integration:
-    """Each package has a module `setup` with a function `integration(name, settings)`."""
     if name not in names(settings):
         raise PeerhailError(
             "not_found", f"No harness is named {name!r}. Choose from {', '.join(names(settings))}."
         )
-    module = import_module(f"device_agent.harnesses.{_PACKAGES.get(name, 'acp')}.setup")
-    found: Integration = module.integration(name, settings)
-    return found
+    return _NATIVE[name]() if name in _NATIVE else AcpIntegration(name, settings)

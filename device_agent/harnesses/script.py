@@ -16,10 +16,10 @@ from msgspec.structs import replace
 
 from broker.protocol.names import fold
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Chat, Host, Launch, Line, Parcel, Past
+from device_agent.harnesses.base import Chat, Harness, Host, Line, Parcel
 from device_agent.harnesses.kit import speech
 from device_agent.harnesses.origin import Origin
-from device_agent.model import Ability, Access, Ending, Status, Transcript, new_id
+from device_agent.model import Ability, Access, Ending, Status, new_id
 
 NAME = "script"
 
@@ -150,9 +150,9 @@ class Listener:
             self._host.report(self.chat)
 
 
-class Scripts:
+class Scripts(Harness):
     def __init__(self, host: Host) -> None:
-        self._host = host
+        super().__init__(host, NAME)
         self._saved = host.shelf("script", Script)
         self._ids = {fold(script.name): id for id, script in self._saved.items()}
         self._listeners: dict[str, Listener] = {}
@@ -165,14 +165,14 @@ class Scripts:
         """A script that outlived the last agent will be back, perhaps in mid-turn. It has not closed."""
         for id, script in self._saved.items():
             if script.process and _process(script.process[0]) == script.process:
-                self._host.report(replace(self._closed(id), status=Status.UNKNOWN))
+                self.host.report(replace(self._closed(id), status=Status.UNKNOWN))
                 asyncio.get_running_loop().call_later(_RETURN_S, self._give_up, id)
             else:
-                self._host.report(self._closed(id))
+                self.host.report(self._closed(id))
 
     def _give_up(self, id: str) -> None:
         if not self._closing and id not in self._listeners:
-            self._host.report(self._closed(id))
+            self.host.report(self._closed(id))
 
     async def close(self) -> None:
         """The scripts go on running, and their turns with them."""
@@ -217,9 +217,9 @@ class Scripts:
         self._by_pid[pid] = id
         status = Status.BUSY if arrival.in_turn else Status.IDLE
         chat = replace(self._closed(id), status=status, shows_turns=arrival.shows_turns)
-        listener = self._listeners[id] = self._on_line[line] = Listener(self._host, chat, arrival, line)
+        listener = self._listeners[id] = self._on_line[line] = Listener(self.host, chat, arrival, line)
         line.on_close(lambda: self._detach(listener))
-        self._host.report(chat)
+        self.host.report(chat)
         return listener
 
     def _detach(self, listener: Listener) -> None:
@@ -268,17 +268,8 @@ class Scripts:
                 listener.give_back()
             case _Reply(text, cut):
                 listener.reply(text, cut)
-                await self._host.durable()  # the script keeps no copy once it is answered
+                await self.host.durable()  # the script keeps no copy once it is answered
         return None
-
-    async def access(self, chat: Chat) -> Access | None:
-        return chat.access
-
-    async def read(self, chat: Chat, turns: int) -> Transcript:
-        return self._host.transcripts.read(chat.id, turns)
-
-    async def past(self, chat: Chat) -> Past:
-        return Past()
 
     async def deliver(self, chat: Chat, parcel: Parcel) -> None:
         if listener := self._listeners.get(chat.id):
@@ -293,15 +284,6 @@ class Scripts:
         if listener and instance and listener.arrival.instance == instance:
             taken = listener.arrival.last_taken
             if text := dict(zip(taken, listener.arrival.last_texts, strict=False)).get(message):
-                self._host.transcripts.begin(chat.id, text)
+                self.host.transcripts.begin(chat.id, text)
             return message in taken
         return None
-
-    async def stop(self, chat: Chat) -> bool:
-        raise PeerhailError("unsupported", "A script chat cannot be stopped from outside.")
-
-    async def start(self, launch: Launch) -> str:
-        raise PeerhailError("unsupported", "A script chat is started by running it.")
-
-    async def update(self, chat: Chat, *, title: str | None = None, archived: bool | None = None) -> None:
-        raise PeerhailError("unsupported", "A script has no title or archive of its own.")

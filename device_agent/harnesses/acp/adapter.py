@@ -10,27 +10,26 @@ from device_agent.errors import PeerhailError
 from device_agent.harnesses.acp.agents import Agent, entry
 from device_agent.harnesses.acp.chat import AcpChat
 from device_agent.harnesses.acp.record import Record
-from device_agent.harnesses.base import Chat, Host, Launch, Line, Parcel, Past
+from device_agent.harnesses.base import Chat, Harness, Host, Launch, Parcel
 from device_agent.harnesses.origin import Origin
-from device_agent.model import Access, Transcript, new_id
+from device_agent.model import Access, new_id
 
 # For a chat that can never run again. Far past the expiry of any mail that waited for it.
 _KEPT_S = 30 * 86400
 
 
-class AcpChats:
+class AcpChats(Harness):
     def __init__(self, host: Host, name: str, places: Mapping[str, str]) -> None:
-        self._host = host
-        self._name = name
+        super().__init__(host, name)
         self._places = places
         self._saved = host.shelf(f"acp {name}", Record)
         self._chats: dict[str, AcpChat] = {}
 
     def _agent(self) -> Agent:
-        return Agent(self._name, entry(self._name, self._host.config.settings), self._places)
+        return Agent(self.name, entry(self.name, self.host.config.settings), self._places)
 
     def _add(self, id: str, record: Record) -> AcpChat:
-        chat = self._chats[id] = AcpChat(self._host, self._agent, self._saved, id, record)
+        chat = self._chats[id] = AcpChat(self.host, self._agent, self._saved, id, record)
         return chat
 
     async def open(self) -> None:
@@ -42,8 +41,8 @@ class AcpChats:
         for id, chat in list(self._chats.items()):
             if not (chat.pid or chat.record.can_wake) and chat.record.last_activity < time.time() - _KEPT_S:
                 del self._chats[id], self._saved[id]
-                self._host.transcripts.forget(id)
-                self._host.forget(id)
+                self.host.transcripts.forget(id)
+                self.host.forget(id)
 
     async def close(self) -> None:
         await asyncio.gather(*(chat.close() for chat in self._chats.values()))
@@ -67,17 +66,8 @@ class AcpChats:
         chat.announce()
         return chat.id
 
-    async def attend(self, line: Line, request: Mapping[str, Any]) -> object:
-        raise PeerhailError("usage", f"{self._name} has no hooks that call peerhail.")
-
     async def access(self, chat: Chat) -> Access | None:
         return self._chats[chat.id].access
-
-    async def read(self, chat: Chat, turns: int) -> Transcript:
-        return self._host.transcripts.read(chat.id, turns)
-
-    async def past(self, chat: Chat) -> Past:
-        return Past()
 
     async def deliver(self, chat: Chat, parcel: Parcel) -> None:
         await self._chats[chat.id].deliver(parcel)
@@ -90,7 +80,7 @@ class AcpChats:
 
     async def start(self, launch: Launch) -> str:
         record = Record(
-            title=launch.title or self._name,
+            title=launch.title or self.name,
             folder=launch.folder,
             tools=launch.tools,
             last_activity=time.time(),
@@ -101,12 +91,9 @@ class AcpChats:
             await chat.begin(launch, source)
         except BaseException:
             del self._chats[chat.id]
-            self._host.forget(chat.id)
+            self.host.forget(chat.id)
             await chat.close()
             raise
         self._prune()
-        await self._host.durable()
+        await self.host.durable()
         return chat.id
-
-    async def update(self, chat: Chat, *, title: str | None = None, archived: bool | None = None) -> None:
-        raise PeerhailError("unsupported", f"{self._name} keeps no title or archive that peerhail can set.")

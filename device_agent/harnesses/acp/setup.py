@@ -13,11 +13,12 @@ from device_agent.harnesses.acp.agents import TESTED_VERSIONS, Agent, entry
 from device_agent.harnesses.base import Check, Connection, Harness, Host
 from device_agent.harnesses.kit import processes
 from device_agent.home import Home
+lazy from device_agent.harnesses.acp.adapter import AcpChats
 
 
 class AcpIntegration:
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, name: str, settings: Settings) -> None:
+        self._agent = Agent(name, entry(name, settings))
 
     def _find(self, environ: Mapping[str, str]) -> str | None:
         found = shutil.which(self._agent.command[0], path=environ.get("PATH", ""))
@@ -73,10 +74,4 @@ class AcpIntegration:
         return [Check(name, True, f"{program} is {version}; peerhail was {trial}.")]
 
     def adapter(self, host: Host, settings: Mapping[str, str]) -> Harness:
-        from device_agent.harnesses.acp.adapter import AcpChats
-
         return AcpChats(host, self._agent.name, settings)
-
-
-def integration(name: str, settings: Settings) -> AcpIntegration:
-    return AcpIntegration(Agent(name, entry(name, settings)))

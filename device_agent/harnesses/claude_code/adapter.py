@@ -13,9 +13,10 @@ from msgspec.structs import replace
 
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Chat, Host, Launch, Line, Parcel, Past
+from device_agent.harnesses.base import Chat, Harness, Host, Launch, Line, Parcel, Past
 from device_agent.harnesses.claude_code import launching, reading, rows, transcripts
 from device_agent.harnesses.claude_code.delivery import SETTLE_S
+from device_agent.harnesses.claude_code.hook import NAME
 from device_agent.harnesses.claude_code.installation import Installation
 from device_agent.harnesses.claude_code.roll import Roll
 from device_agent.harnesses.claude_code.session import Session
@@ -75,9 +76,9 @@ def _no_chat(why: str) -> PeerhailError:
     return PeerhailError("unsupported", why)
 
 
-class ClaudeCode:
+class ClaudeCode(Harness):
     def __init__(self, host: Host, settings: Mapping[str, str]) -> None:
-        self._host = host
+        super().__init__(host, NAME)
         self._settings = settings
         self._installation = Installation(settings["folder"])
         self._background = Background()
@@ -185,7 +186,7 @@ class ClaudeCode:
         if not delivery.admit(session.access):
             raise PeerhailError("refused", "It no longer passes this chat's rules. Its sender is told.")
         self._postings[session.id] = replace(self._postings[session.id], admitted_by=session.entry.pid)
-        await self._host.durable()
+        await self.host.durable()
         return _OUR_TAGS.sub("", delivery.parcel.text).strip()
 
     async def access(self, chat: Chat) -> Access | None:
@@ -292,6 +293,3 @@ class ClaudeCode:
             "The new chat did not take its first message, and was stopped. "
             f"`claude attach {birth.job}` shows why.",
         )
-
-    async def update(self, chat: Chat, *, title: str | None = None, archived: bool | None = None) -> None:
-        raise PeerhailError("unsupported", "Claude Code takes no title or archive from outside.")

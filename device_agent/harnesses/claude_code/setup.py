@@ -9,9 +9,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from device_agent.config import Settings
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Check, Connection, Harness, Host, Integration
+from device_agent.harnesses.base import Check, Connection, Harness, Host
 from device_agent.harnesses.claude_code import launching, plugin
 from device_agent.harnesses.claude_code.adapter import ClaudeCode
 from device_agent.harnesses.claude_code.hook import NAME, TRACES
@@ -54,7 +53,7 @@ def _outdated(folder: Path, contents: dict[str, str]) -> dict[Path, bytes]:
     return {path: data for path, data in wanted.items() if not path.is_file() or path.read_bytes() != data}
 
 
-class Setup:
+class ClaudeIntegration:
     def found(self, environ: Mapping[str, str]) -> bool:
         return shutil.which(NAME, path=environ.get("PATH", "")) is not None
 
@@ -167,7 +166,3 @@ def _check_running(home: Home, installation: Installation) -> list[Check]:
             finding = f"{chat} has not loaded the plugin's mod, so peerhail cannot stop it."
             checks.append(Check(NAME, False, finding, "Update Claude Code, or ask its admin to allow mods."))
     return checks
-
-
-def integration(name: str, settings: Settings) -> Integration:
-    return Setup()

@@ -1,4 +1,4 @@
-"""Codex behind the `Harness` protocol."""
+"""Codex's chats, as the agent asks for them."""
 
 import asyncio
 import os
@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Chat, Host, Launch, Line, Parcel, Past
+from device_agent.harnesses.base import Chat, Harness, Host, Launch, Parcel, Past
 from device_agent.harnesses.codex import callers, history, rollout, stopping
 from device_agent.harnesses.codex.access import Permissions, launch_settings
-from device_agent.harnesses.codex.installation import Installation
+from device_agent.harnesses.codex.installation import NAME, Installation
 from device_agent.harnesses.codex.live import Live, quietly
 from device_agent.harnesses.codex.mail import Mail
 from device_agent.harnesses.codex.server import Server
@@ -37,8 +37,9 @@ async def _overrides(server: Server, folder: str, *, tools: bool) -> dict[str, o
     }
 
 
-class Codex:
+class Codex(Harness):
     def __init__(self, host: Host, codex: Installation) -> None:
+        super().__init__(host, NAME)
         self._codex = codex
         self._threads = Threads(host, codex)
         self._daemon = self._threads.daemon
@@ -73,9 +74,6 @@ class Codex:
             "runs, `!` commands and commands that outlive their chat cannot use peerhail. "
             "Leave it to the chat, or run it in a terminal of your own.",
         )
-
-    async def attend(self, line: Line, request: Mapping[str, Any]) -> object:
-        raise PeerhailError("unsupported", "Codex has no hooks that call the agent.")
 
     @staticmethod
     async def _refresh(live: Live) -> Permissions | None:

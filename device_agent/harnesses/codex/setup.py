@@ -13,9 +13,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from device_agent.config import Settings
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Check, Connection, Harness, Host, Integration
+from device_agent.harnesses.base import Check, Connection, Harness, Host
 from device_agent.harnesses.codex import history
 from device_agent.harnesses.codex.adapter import Codex
 from device_agent.harnesses.codex.installation import NAME, TESTED_VERSION, Installation
@@ -205,7 +204,3 @@ async def _check_server(codex: Installation) -> Check:
     except NoDaemon:
         return Check(NAME, True, "Codex's daemon is not running. It is joined when `codex` starts it.")
     return Check(NAME, True, "Codex's daemon answers.")
-
-
-def integration(name: str, settings: Settings) -> Integration:
-    return CodexIntegration()

@@ -10,7 +10,7 @@ from device_agent.errors import PeerhailError
 from device_agent.harnesses.claude_code import envelope
 from device_agent.harnesses.claude_code.installation import Installation
 from device_agent.harnesses.claude_code.launching import mode_for
-from device_agent.harnesses.claude_code.setup import Setup
+from device_agent.harnesses.claude_code.setup import ClaudeIntegration
 from device_agent.harnesses.kit.processes import module_command
 from device_agent.home import Home
 from device_agent.model import Access, Level
@@ -36,14 +36,14 @@ async def test_connect_can_be_tried_repeated_and_undone(tmp_path, home, environ,
     if existing:
         write(tmp_path / ".claude" / existing, {"mine": True})
     before = tree(tmp_path)
-    tried = await Setup().connect(home, environ, dry_run=True)
+    tried = await ClaudeIntegration().connect(home, environ, dry_run=True)
     assert tree(tmp_path) == before
-    done = await Setup().connect(home, environ, dry_run=False)
+    done = await ClaudeIntegration().connect(home, environ, dry_run=False)
     assert done == tried and done.changes
     assert before.items() < tree(tmp_path).items()
-    again = await Setup().connect(home, environ, dry_run=False)
+    again = await ClaudeIntegration().connect(home, environ, dry_run=False)
     assert (again.changes, again.settings) == ([], done.settings)
-    assert await Setup().disconnect(home, done.settings)
+    assert await ClaudeIntegration().disconnect(home, done.settings)
     assert tree(tmp_path) == before
 
 
@@ -51,23 +51,25 @@ async def test_a_folder_that_is_not_ours_is_left_alone(tmp_path, home, environ):
     write(tmp_path / ".claude/skills/peerhail/SKILL.md", {})
     before = tree(tmp_path)
     with pytest.raises(PeerhailError, match="Move it away"):
-        await Setup().connect(home, environ, dry_run=False)
-    assert not await Setup().disconnect(home, {"folder": str(tmp_path / ".claude")})
+        await ClaudeIntegration().connect(home, environ, dry_run=False)
+    assert not await ClaudeIntegration().disconnect(home, {"folder": str(tmp_path / ".claude")})
     assert tree(tmp_path) == before
 
 
 async def test_connect_says_when_the_program_is_missing(tmp_path, home):
     with pytest.raises(PeerhailError, match="not on PATH"):
-        await Setup().connect(home, {"HOME": str(tmp_path), "PATH": str(tmp_path)}, dry_run=False)
+        await ClaudeIntegration().connect(home, {"HOME": str(tmp_path), "PATH": str(tmp_path)}, dry_run=False)
 
 
 async def test_doctor_names_each_thing_that_is_wrong(tmp_path, home, environ):
-    settings = (await Setup().connect(home, environ, dry_run=False)).settings
-    assert all(check.ok for check in await Setup().check(home, settings))
+    settings = (await ClaudeIntegration().connect(home, environ, dry_run=False)).settings
+    assert all(check.ok for check in await ClaudeIntegration().check(home, settings))
     environment(tmp_path, version="9.0.1")
     (tmp_path / ".claude/skills/peerhail/hooks/mod.js").unlink()
     write(tmp_path / ".claude/settings.json", {"disableAllHooks": True, "crossSessionInbound": "hold"})
-    failed = [check for check in await Setup().check(home, settings) if not check.ok and check.fix]
+    failed = [
+        check for check in await ClaudeIntegration().check(home, settings) if not check.ok and check.fix
+    ]
     for check, words in zip(failed, ("9.0.1", "out of date", "switched off", "hold"), strict=True):
         assert words in check.finding
 
