@@ -258,22 +258,29 @@ class Connection(Struct, frozen=True):
     settings: dict[str, str] = {}  # kept, and given back to the other methods: paths, never secrets
 
 
-class Integration(Protocol):
+class Integration(ABC):
     """Adds peerhail to a harness and takes it out. `environ` is that of the person's command."""
 
+    @abstractmethod
     def found(self, environ: Mapping[str, str]) -> bool:
         """Whether the program is on PATH. Reads nothing of the harness."""
 
     def place(self, environ: Mapping[str, str]) -> str:
-        """What tells the installation that this shell would run from the harness's others."""
+        """What tells the installation that this shell would run from the harness's others, if it has any."""
+        return ""
 
     def place_of(self, settings: Mapping[str, str]) -> str:
         """The same, of one that is connected."""
+        return ""
 
+    @abstractmethod
     async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connection: ...
 
+    @abstractmethod
     async def disconnect(self, home: Home, settings: Mapping[str, str]) -> list[str]: ...
 
+    @abstractmethod
     async def check(self, home: Home, settings: Mapping[str, str]) -> list[Check]: ...
 
+    @abstractmethod
     def adapter(self, host: Host, settings: Mapping[str, str]) -> Harness: ...

@@ -9,32 +9,32 @@ import psutil
 from msgspec import Struct
 
 # What each program puts in the environment of the commands that its model runs. A mark outlives its parent.
-MARKS = {
-    "CLAUDECODE": "Claude Code",
-    "CLAUDE_PID": "Claude Code",
-    "CLAUDE_CODE_CHILD_SESSION": "Claude Code",
-    "CLAUDE_CODE_SESSION_ID": "Claude Code",
-    "CODEX_THREAD_ID": "Codex",
-    "CODEX_SESSION_ID": "Codex",
-    "CODEX_SANDBOX": "Codex",
-    "CODEX_SANDBOX_NETWORK_DISABLED": "Codex",
-    "CODEX_CI": "Codex",
-    "GEMINI_CLI": "Gemini CLI",
-    "GEMINI_CLI_IN_SHELL": "Gemini CLI",
-    "OPENCODE": "OpenCode",
-    "OPENCODE_PID": "OpenCode",
-    "AUGMENT_AGENT": "Auggie",
-    "CLINE_ACTIVE": "Cline",
-    "COPILOT_CLI": "Copilot CLI",
-    "CURSOR_AGENT": "Cursor",
-    "GOOSE_TERMINAL": "Goose",
-    "KILO": "Kilo",
-    "PI_CODING_AGENT": "Pi",
-    "QWEN_CODE": "Qwen Code",
-    "AI_AGENT": "a coding program",
-    "PEERHAIL_CHAT": "a chat that peerhail started",
-    "PEERHAIL_MESSAGE_ID": "a script chat",
-}
+MARKS = frozendict(
+    CLAUDECODE="Claude Code",
+    CLAUDE_PID="Claude Code",
+    CLAUDE_CODE_CHILD_SESSION="Claude Code",
+    CLAUDE_CODE_SESSION_ID="Claude Code",
+    CODEX_THREAD_ID="Codex",
+    CODEX_SESSION_ID="Codex",
+    CODEX_SANDBOX="Codex",
+    CODEX_SANDBOX_NETWORK_DISABLED="Codex",
+    CODEX_CI="Codex",
+    GEMINI_CLI="Gemini CLI",
+    GEMINI_CLI_IN_SHELL="Gemini CLI",
+    OPENCODE="OpenCode",
+    OPENCODE_PID="OpenCode",
+    AUGMENT_AGENT="Auggie",
+    CLINE_ACTIVE="Cline",
+    COPILOT_CLI="Copilot CLI",
+    CURSOR_AGENT="Cursor",
+    GOOSE_TERMINAL="Goose",
+    KILO="Kilo",
+    PI_CODING_AGENT="Pi",
+    QWEN_CODE="Qwen Code",
+    AI_AGENT="a coding program",
+    PEERHAIL_CHAT="a chat that peerhail started",
+    PEERHAIL_MESSAGE_ID="a script chat",
+)
 
 # By the name of the program, for a command that was given an environment of its own.
 _PROGRAMS = {

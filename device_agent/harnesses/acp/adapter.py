@@ -9,7 +9,7 @@ from typing import Any
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.acp.agents import Agent, entry
 from device_agent.harnesses.acp.chat import AcpChat
-from device_agent.harnesses.acp.record import Record
+from device_agent.harnesses.acp.process import SavedChat
 from device_agent.harnesses.base import Chat, Harness, Host, Launch, Parcel
 from device_agent.harnesses.origin import Origin
 from device_agent.model import Access, new_id
@@ -22,13 +22,13 @@ class AcpChats(Harness):
     def __init__(self, host: Host, name: str, places: Mapping[str, str]) -> None:
         super().__init__(host, name)
         self._places = places
-        self._saved = host.shelf(f"acp {name}", Record)
+        self._saved = host.shelf(f"acp {name}", SavedChat)
         self._chats: dict[str, AcpChat] = {}
 
     def _agent(self) -> Agent:
         return Agent(self.name, entry(self.name, self.host.config.settings), self._places)
 
-    def _add(self, id: str, record: Record) -> AcpChat:
+    def _add(self, id: str, record: SavedChat) -> AcpChat:
         chat = self._chats[id] = AcpChat(self.host, self._agent, self._saved, id, record)
         return chat
 
@@ -79,7 +79,7 @@ class AcpChats(Harness):
         return await self._chats[chat.id].stop()
 
     async def start(self, launch: Launch) -> str:
-        record = Record(
+        record = SavedChat(
             title=launch.title or self.name,
             folder=launch.folder,
             tools=launch.tools,

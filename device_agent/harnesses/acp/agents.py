@@ -13,15 +13,14 @@ from msgspec.structs import asdict, replace
 from device_agent.config import AcpAgent, Settings
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.acp import opencode
-from device_agent.harnesses.acp.wire import SERVER
-from device_agent.harnesses.kit.processes import chat_environment
+from device_agent.harnesses.kit.processes import SERVER, chat_environment
 from device_agent.model import NARROWEST, Access, Level
 
 # A process holds 300 to 600 MB, and loading its session again takes a few seconds.
 _IDLE_S = 600.0
 
-BUILT_IN = {
-    "gemini": AcpAgent(
+BUILT_IN = frozendict(
+    gemini=AcpAgent(
         command=["gemini", "--acp"],
         resume=["--resume", "{session}"],
         without_mcp=["--allowed-mcp-server-names=peerhail-none"],  # an empty list would allow all
@@ -32,7 +31,7 @@ BUILT_IN = {
         peerhail_call={"_meta.gemini-cli.mcp.server_name": SERVER},
         sub_agent_call={"toolCallId": "invoke_agent*"},
     ),
-    "opencode": AcpAgent(
+    opencode=AcpAgent(
         command=["opencode", "acp"],
         resume=["--session", "{session}"],
         folds_prompts=True,
@@ -44,12 +43,12 @@ BUILT_IN = {
         sub_agent_call={"title": "task"},
     ),
     # Never run by us, so none of their modes is known to block writes.
-    "cursor": AcpAgent(command=["agent", "acp"]),
-    "devin": AcpAgent(command=["devin", "acp"]),
-    "grok": AcpAgent(command=["grok", "agent", "stdio"]),
-}
+    cursor=AcpAgent(command=["agent", "acp"]),
+    devin=AcpAgent(command=["devin", "acp"]),
+    grok=AcpAgent(command=["grok", "agent", "stdio"]),
+)
 
-TESTED_VERSIONS = {"gemini": "0.72.0", "opencode": "1.19.6"}
+TESTED_VERSIONS = frozendict(gemini="0.72.0", opencode="1.19.6")
 
 # What agents call their run-everything mode. It only ever makes a chat count as wider.
 _NO_PROMPTS_NAMES = ("yolo", "bypass", "dangerous")

@@ -16,12 +16,11 @@ from msgspec.structs import replace
 
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.acp import permissions, wire
+from device_agent.harnesses.acp import permissions, program, wire
 from device_agent.harnesses.acp.agents import Agent
-from device_agent.harnesses.acp.process import Process
-from device_agent.harnesses.acp.record import Record
-from device_agent.harnesses.acp.session import EFFORT, MODE, MODEL, Session
-from device_agent.harnesses.acp.turn import Turn
+from device_agent.harnesses.acp.process import Process, SavedChat
+from device_agent.harnesses.acp.session import EFFORT, MODE, MODEL, AcpSession
+from device_agent.harnesses.acp.turn import AcpTurn
 from device_agent.harnesses.base import Chat, Host, Launch, Parcel
 from device_agent.harnesses.kit import speech
 from device_agent.harnesses.kit.processes import pipe_command
@@ -41,22 +40,22 @@ class AcpChat:
         self,
         host: Host,
         agent: Callable[[], Agent],
-        saved: MutableMapping[str, Record],
+        saved: MutableMapping[str, SavedChat],
         id: str,
-        record: Record,
+        record: SavedChat,
     ) -> None:
         self._host = host
         self._agent = agent
         self._saved = saved
         self._background = Background()
         self._process = Process(
-            lambda: Session(agent(), self._updated, self._permit),
+            self._new_session,
             pipe_command(host.home) if record.tools else None,
             self._background,
             self._ended,
         )
         self._born: Callable[[str], None] | None = None
-        self._turn: Turn | None = None
+        self._turn: AcpTurn | None = None
         self._prompts: set[asyncio.Task[None]] = set()
         self._asking: set[asyncio.Task[bool | None]] = set()
         self._opener: Parcel | None = None  # began the turn, and waits for the model's first output
@@ -119,7 +118,7 @@ class AcpChat:
         self.record = self._saved[self.id] = replace(self.record, **changes)
         self.report()
 
-    def _save_settings(self, session: Session) -> None:
+    def _save_settings(self, session: AcpSession) -> None:
         self._save(
             session=session.id,
             loads=session.loads,
@@ -145,7 +144,7 @@ class AcpChat:
             born(self.id)
             self.report()
 
-    async def begin(self, launch: Launch, source: Record | None) -> None:
+    async def begin(self, launch: Launch, source: SavedChat | None) -> None:
         self._born = launch.born
         async with self._process.lock:
             session = await self._process.create(launch, source)
@@ -163,7 +162,12 @@ class AcpChat:
             transcripts.begin(self.id, turn.prompt)
             transcripts.end(self.id, turn.reply, history.files if turn is history.turns[-1] else ())
 
-    async def _awake(self) -> Session:
+    async def _new_session(self, folder: str) -> AcpSession:
+        agent = self._agent()
+        spawned = await program.spawn(agent, folder, tools=self.record.tools)
+        return AcpSession(agent, spawned, self._updated, self._permit)
+
+    async def _awake(self) -> AcpSession:
         session = self._process.session
         if session and (self._turn or not (self._must_replay and self.record.loads)):
             return session
@@ -218,9 +222,9 @@ class AcpChat:
                 transcripts.end(self.id, f"[{self._failed[1].message}]")
         return True
 
-    def _prompt(self, session: Session, text: str, parcel: Parcel | None) -> None:
+    def _prompt(self, session: AcpSession, text: str, parcel: Parcel | None) -> None:
         if not self._turn:
-            self._turn, self._opener = Turn(self._agent().entry, self.record.folder), parcel
+            self._turn, self._opener = AcpTurn(self._agent().entry, self.record.folder), parcel
             self._process.keep()
             # With a parcel, the transcript has no row for this turn until there is evidence of it.
             self.record = replace(self.record, last_activity=time.time(), in_turn=not parcel)
@@ -228,7 +232,7 @@ class AcpChat:
             self._turn.join([letter.id for letter in parcel.letters])
         self._prompts.add(self._background.spawn(self._run(session, self._turn, text, parcel)))
 
-    async def _run(self, session: Session, turn: Turn, text: str, parcel: Parcel | None) -> None:
+    async def _run(self, session: AcpSession, turn: AcpTurn, text: str, parcel: Parcel | None) -> None:
         try:
             reason = await session.prompt(text)
             ended_well = reason == "end_turn" and not self._stopping
@@ -252,14 +256,14 @@ class AcpChat:
         if not self._prompts:
             self._end(turn)
 
-    def _took(self, session: Session, parcel: Parcel) -> None:
+    def _took(self, session: AcpSession, parcel: Parcel) -> None:
         self._opener = None
         session.prompts.append(parcel.text)
         self._host.transcripts.begin(self.id, parcel.text)
         parcel.taken()
         self._save(in_turn=True)
 
-    def _end(self, turn: Turn) -> None:
+    def _end(self, turn: AcpTurn) -> None:
         for asking in self._asking:
             asking.cancel()
         if self.record.in_turn:

@@ -13,8 +13,8 @@ import msgspec
 from msgspec import Struct
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.acp.wire import SERVER
 from device_agent.harnesses.kit import processes
+from device_agent.harnesses.kit.processes import SERVER
 
 VARIABLE = "OPENCODE_CONFIG_CONTENT"
 ASK, READ_ONLY = "peerhail-ask", "peerhail-read-only"

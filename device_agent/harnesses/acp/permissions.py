@@ -36,7 +36,7 @@ def describe(request: wire.Permission) -> str:
     return "\n".join(lines)
 
 
-def _diff(change: wire.Change) -> str:
+def _diff(change: wire.Diff) -> str:
     old, new = (change.old_text or "").splitlines(), (change.new_text or "").splitlines()
     return "\n".join([f"{change.path}", *list(difflib.unified_diff(old, new, lineterm=""))[3:]])
 

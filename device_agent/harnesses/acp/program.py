@@ -6,15 +6,17 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, Self
+from typing import Any
 
 import msgspec
+lazy from acp import RequestError, connection
 
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.acp.agents import Agent
 from device_agent.harnesses.kit import processes
 from device_agent.text import clip, one_line
 
+Spawned = tuple[asyncio.subprocess.Process, int]  # a keeper, and our end of its lifeline
 Handlers = dict[str, Callable[[Any], Awaitable[object]]]
 
 _ANSWER_S = 120.0  # a cold start, with the person's own MCP servers, can take a minute
@@ -23,36 +25,30 @@ _LAST_WORDS = 400
 _AUTH_REQUIRED = -32000
 
 
+async def spawn(agent: Agent, folder: str, *, tools: bool) -> Spawned:
+    command, environ = await agent.invocation(folder, tools=tools)
+    # 40 MB and most of a second: not for an agent that runs no such chat, and not on the event loop.
+    await asyncio.to_thread(import_module, "acp")
+    theirs, ours = os.pipe()
+    try:
+        return await processes.spawn(
+            [sys.executable, "-P", "-m", f"{__package__}.keeper", str(theirs), *command],
+            environ | {"PWD": folder, "PEERHAIL_CHAT": "1"},
+            folder,
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            pass_fds=[theirs],
+        ), ours
+    except BaseException:
+        os.close(ours)
+        raise
+    finally:
+        os.close(theirs)
+
+
 class Program:
-    @classmethod
-    async def start(cls, agent: Agent, folder: str, handlers: Handlers, *, tools: bool) -> Self:
-        command, environ = await agent.invocation(folder, tools=tools)
-        # 40 MB and most of a second: not for an agent that runs no such chat, and not on the event loop.
-        await asyncio.to_thread(import_module, "acp")
-        theirs, ours = os.pipe()
-        try:
-            process = await processes.spawn(
-                [sys.executable, "-P", "-m", f"{__package__}.keeper", str(theirs), *command],
-                environ | {"PWD": folder, "PEERHAIL_CHAT": "1"},
-                folder,
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=asyncio.subprocess.PIPE,
-                pass_fds=[theirs],
-            )
-        except BaseException:
-            os.close(ours)
-            raise
-        finally:
-            os.close(theirs)
-        return cls(agent.name, process, ours, handlers)
-
-    def __init__(
-        self, name: str, process: asyncio.subprocess.Process, lifeline: int, handlers: Handlers
-    ) -> None:
-        from acp import RequestError
-        from acp.connection import Connection
-
+    def __init__(self, name: str, spawned: Spawned, handlers: Handlers) -> None:
         async def handle(method: str, params: Any, is_notification: bool) -> object:
             if handler := handlers.get(method):
                 try:
@@ -65,13 +61,14 @@ class Program:
                 return None
             raise problem
 
+        process, lifeline = spawned
         assert process.stdin and process.stdout
         self._name = name
         self._process = process
         self._lifeline: int | None = lifeline
         self._last_words = b""
         # The SDK's typed client leaves out what agents still send, such as Gemini CLI's models.
-        self._connection = Connection(handle, process.stdin, process.stdout)
+        self._connection = connection.Connection(handle, process.stdin, process.stdout)
         self.pid = process.pid
         self.ended = asyncio.create_task(self._follow())
 
@@ -88,8 +85,6 @@ class Program:
     async def call[T](
         self, method: str, answer: type[T], within_s: float = _ANSWER_S, /, **params: object
     ) -> T:
-        from acp import RequestError
-
         try:
             async with asyncio.timeout(within_s):
                 return msgspec.convert(await self._connection.send_request(method, params) or {}, answer)

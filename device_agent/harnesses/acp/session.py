@@ -12,9 +12,9 @@ from broker.protocol.version import __version__
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.acp import wire
 from device_agent.harnesses.acp.agents import Agent
-from device_agent.harnesses.acp.program import Program
-from device_agent.harnesses.acp.wire import SERVER
+from device_agent.harnesses.acp.program import Handlers, Program, Spawned
 from device_agent.harnesses.kit import tag
+from device_agent.harnesses.kit.processes import SERVER
 from device_agent.model import Access
 
 MODE, MODEL, EFFORT = "mode", "model", "thought_level"  # ACP's categories of setting
@@ -30,12 +30,11 @@ class Setting(Struct):
     option: str | None = None  # None where the agent has only the older session/set_mode or set_model
 
 
-class Session:
-    program: Program
-
+class AcpSession:
     def __init__(
         self,
         agent: Agent,
+        spawned: Spawned,
         on_update: Callable[[dict[str, Any]], None],
         on_permission: Callable[[wire.Permission], Awaitable[object]],
     ) -> None:
@@ -47,10 +46,8 @@ class Session:
         self.id = ""
         self.loads = self.forks = False
         self.prompts: deque[str] = deque(maxlen=_PROMPTS_KEPT)  # ours, that the agent has shown it holds
-
-    async def start(self, folder: str, *, tools: bool) -> None:
-        handlers = {"session/update": self._updated, "session/request_permission": self._asked}
-        self.program = await Program.start(self._agent, folder, dict(handlers), tools=tools)
+        handlers: Handlers = {"session/update": self._updated, "session/request_permission": self._asked}
+        self.program = Program(agent.name, spawned, handlers)
 
     async def open(
         self, folder: str, server: list[str] | None, *, load: str | None = None, fork: str | None = None
@@ -140,7 +137,7 @@ class Session:
         mentions: agents expand only resource links."""
         blocks = [{"type": "text", "text": text}]
         ending = await self.program.call(
-            "session/prompt", wire.Ending, _TURN_S, sessionId=self.id, prompt=blocks
+            "session/prompt", wire.PromptResult, _TURN_S, sessionId=self.id, prompt=blocks
         )
         return ending.stop_reason
 

@@ -10,29 +10,24 @@ from msgspec.structs import replace
 from device_agent.config import Settings
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.acp.agents import TESTED_VERSIONS, Agent, entry
-from device_agent.harnesses.base import Check, Connection, Harness, Host
+from device_agent.harnesses.base import Check, Connection, Harness, Host, Integration
 from device_agent.harnesses.kit import processes
 from device_agent.home import Home
 lazy from device_agent.harnesses.acp.adapter import AcpChats
 
 
-class AcpIntegration:
+class AcpIntegration(Integration):
+    """There is one installation for each name. Another gets an [acp.NAME] table of its own."""
+
     def __init__(self, name: str, settings: Settings) -> None:
         self._agent = Agent(name, entry(name, settings))
 
     def _find(self, environ: Mapping[str, str]) -> str | None:
-        found = shutil.which(self._agent.command[0], path=environ.get("PATH", ""))
+        found = processes.find(self._agent.command[0], environ)
         return found and os.path.abspath(found)
 
     def found(self, environ: Mapping[str, str]) -> bool:
         return bool(self._agent.entry.command and self._find(environ))
-
-    def place(self, environ: Mapping[str, str]) -> str:
-        """There is one for each name. Another gets an [acp.NAME] table of its own."""
-        return ""
-
-    def place_of(self, settings: Mapping[str, str]) -> str:
-        return ""
 
     async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connection:
         name, place = self._agent.name, self._find(environ)

@@ -31,7 +31,7 @@ class Tool(Struct):
     running: bool = False
 
 
-class Turn:
+class AcpTurn:
     def __init__(self, entry: AcpAgent, folder: str) -> None:
         self._entry = entry
         self._folder = Path(folder)

@@ -5,7 +5,6 @@ from typing import Any
 from msgspec import Struct, field
 
 VERSION = 1
-SERVER = "peerhail"  # the name under which a chat is given our MCP server
 
 
 class Wire(Struct, frozen=True, rename="camel"):
@@ -63,7 +62,7 @@ class Setup(Wire, frozen=True):
     models: Models | None = None
 
 
-class Ending(Wire, frozen=True):
+class PromptResult(Wire, frozen=True):
     stop_reason: str
 
 
@@ -81,7 +80,7 @@ class Location(Wire, frozen=True):
     path: str
 
 
-class Change(Wire, frozen=True):
+class Diff(Wire, frozen=True):
     """A diff, when it has a path. A tool's output has none, and no field here."""
 
     path: str | None = None
@@ -95,7 +94,7 @@ class ToolCall(Wire, frozen=True):
     kind: str | None = None
     status: str | None = None
     locations: list[Location] | None = None
-    content: list[Change] | None = None
+    content: list[Diff] | None = None
     raw_input: Any = None
 
     @property

@@ -14,13 +14,13 @@ from msgspec.structs import replace
 from device_agent.concurrency import Background
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat, Harness, Host, Launch, Line, Parcel, Past
-from device_agent.harnesses.claude_code import launching, reading, rows, transcripts
+from device_agent.harnesses.claude_code import NAME, launching, reading, rows, transcripts
 from device_agent.harnesses.claude_code.delivery import SETTLE_S
-from device_agent.harnesses.claude_code.hook import NAME
 from device_agent.harnesses.claude_code.installation import Installation
 from device_agent.harnesses.claude_code.roll import Roll
-from device_agent.harnesses.claude_code.session import Session
+from device_agent.harnesses.claude_code.session import ClaudeSession
 from device_agent.harnesses.kit import jsonl, tag
+from device_agent.harnesses.kit.waiting import within
 from device_agent.harnesses.origin import Origin
 from device_agent.model import WIDEST, Access, Transcript
 
@@ -79,11 +79,10 @@ def _no_chat(why: str) -> PeerhailError:
 class ClaudeCode(Harness):
     def __init__(self, host: Host, settings: Mapping[str, str]) -> None:
         super().__init__(host, NAME)
-        self._settings = settings
-        self._installation = Installation(settings["folder"])
+        self._installation = Installation(settings)
         self._background = Background()
         self._scanner = jsonl.Scanner(rows.clues)
-        self._roll = Roll(host, settings, self._installation, self._background)
+        self._roll = Roll(host, self._installation, self._background)
         self._postings = host.shelf("claude posting", _Posting)
         # On disk, because the pipe repeats a call that an agent's restart cut short.
         self._calls = host.shelf("claude call", str)
@@ -97,10 +96,10 @@ class ClaudeCode(Harness):
         await self._background.close()
         self._roll.close()
 
-    def _holder(self, chat: Chat) -> Session | None:
+    def _holder(self, chat: Chat) -> ClaudeSession | None:
         return next(iter(self._roll.holders(chat.id)), None)
 
-    async def _nearest(self, lineage: tuple[int, ...]) -> Session | None:
+    async def _nearest(self, lineage: tuple[int, ...]) -> ClaudeSession | None:
         roll = self._roll
         await roll.changed.until("", lambda: roll.unclaimed.isdisjoint(lineage))
         return next((roll.sessions[pid] for pid in lineage if pid in roll.sessions), None)
@@ -146,15 +145,14 @@ class ClaudeCode(Harness):
                 raise _no_chat("This is not the chat that its Claude Code says it holds.")
         if event.agent_id:
             raise _no_chat("A sub-agent cannot act on chats. Report back to the chat that runs you.")
-        session.mode = event.permission_mode or session.mode
-        session.model = event.model or session.model
-        session.effort = event.effort.level if event.effort else session.effort
+        effort = event.effort.level if event.effort else session.effort
+        session.hook_saw(event.permission_mode, event.model, effort)
         try:
             return await self._answer(line, session, event)
         finally:
             session.update()
 
-    async def _answer(self, line: Line, session: Session, event: _Event) -> str | None:
+    async def _answer(self, line: Line, session: ClaudeSession, event: _Event) -> str | None:
         match event:
             case _AwaitMail():
                 return await session.next_mail(line)
@@ -177,7 +175,7 @@ class ClaudeCode(Harness):
                 session.replied(event.last_assistant_message)
         return None
 
-    async def _let_in(self, session: Session, event: _Prompt) -> str:
+    async def _let_in(self, session: ClaudeSession, event: _Prompt) -> str:
         """Returns the text to show the person, since Claude Code folds a message into one line."""
         delivery = session.delivery
         if not (delivery and delivery.is_in(event.prompt)) or delivery.admitted:
@@ -229,9 +227,7 @@ class ClaudeCode(Harness):
         ending = chat.id in self._roll.jobs.ending
         if not (session := self._holder(chat)) or ending:
             if not ending and await self._roll.jobs.wake(chat):
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_START_S):
-                        await self._roll.changed.until("", lambda: self._holder(chat))
+                await within(_START_S, self._roll.changed.until("", lambda: self._holder(chat)))
             parcel.returned()  # it is handed over again once the chat has room
             return
         # With hooks that cannot run, nothing would make the last check.
@@ -240,7 +236,7 @@ class ClaudeCode(Harness):
         if earlier := session.delivery:  # the agent has ended it without us
             earlier.end(earlier.parcel.lost)
         delivery = session.post(parcel)
-        self._postings[chat.id] = _Posting([letter.id for letter in parcel.letters], delivery.offset)
+        self._postings[chat.id] = _Posting([letter.id for letter in parcel.letters], delivery.tail.start)
 
     async def shows(self, chat: Chat, message: str) -> bool | None:
         if not (path := self._transcript(chat)):
@@ -271,15 +267,10 @@ class ClaudeCode(Harness):
         return await self._background.see_through(self._start(launch))
 
     async def _start(self, launch: Launch) -> str:
-        def claim(session: Session) -> None:
-            session.awaits_first_prompt, session.bound = True, launch.access
-            session.model, session.effort = launch.model, launch.effort
-            launch.born(session.id)
-
         source = self._holder(launch.fork_of) if launch.fork_of else None
         mode = launching.mode_for(launch.access, source.mode if source else None, self._installation)
-        with self._roll.expecting(claim) as birth:
-            birth.job = await launching.start(self._settings, launch, mode)
+        with self._roll.expecting(launch) as birth:
+            birth.job = await launching.start(self._installation, launch, mode)
             self._roll.refresh()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_START_S):
@@ -287,7 +278,7 @@ class ClaudeCode(Harness):
                     if await session.until(lambda: not session.awaits_first_prompt):
                         return session.id
         with suppress(PeerhailError):
-            await launching.run(self._settings, "stop", birth.job)
+            await self._installation.run("stop", birth.job)
         raise PeerhailError(
             "harness_failed",
             "The new chat did not take its first message, and was stopped. "

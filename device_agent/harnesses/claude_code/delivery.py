@@ -1,8 +1,7 @@
 """One parcel, from its posting until the transcript shows what became of it.
 
 Claude Code acknowledges nothing. Its prompt hook is the gate, but no receipt: another hook may yet block the
-text. Only a row in the transcript proves that the model has it. Giving a parcel up is always safe before the
-gate, which turns away any text but that of the parcel that is out.
+text. Only a row in the transcript proves that the model has it.
 """
 
 from collections.abc import Callable
@@ -10,9 +9,11 @@ from pathlib import Path
 
 from device_agent.concurrency import Alarm
 from device_agent.harnesses.base import Parcel
-from device_agent.harnesses.claude_code import envelope, transcripts
-from device_agent.harnesses.kit import watching
-from device_agent.model import Access, Why
+from device_agent.harnesses.claude_code import envelope
+from device_agent.harnesses.claude_code.rows import rows
+from device_agent.harnesses.kit import jsonl, watching
+from device_agent.harnesses.kit.parcels import ParcelOut
+from device_agent.model import Why
 
 # An idle chat takes a post in 50 ms and writes its rows every 100 ms. One that stays idle for this long has
 # done all that it will.
@@ -23,46 +24,30 @@ _REFUSED = Why("refused", "That chat's Claude Code is set to refuse messages (cr
 _BLOCKED = Why("refused", "A hook in that chat's Claude Code blocked the message.")
 
 
-class Delivery:
+class Delivery(ParcelOut):
     def __init__(
         self, parcel: Parcel, transcript: Path, refuses: Callable[[], bool], done: Callable[[], object]
     ) -> None:
-        self.parcel = parcel
+        super().__init__(parcel, done)
         self.text = envelope.sealed(parcel.text)
-        self.offset = transcripts.size(transcript)
+        self.tail = jsonl.Tail(transcript)
         self.posted = False
-        self.admitted = False
         self.answered = False  # the model has replied since
         self._held = False
         self._blocked = False
-        self._transcript = transcript
-        self._position = self.offset
         self._refuses = refuses
-        self._done = done
         self._silence = Alarm(self._give_up)
-        self._unwatch = watching.follow(transcript, self.look)
-        self._ended = False
-
-    def is_in(self, text: str) -> bool:
-        return f' parcel="{self.parcel.id}">' in text
-
-    def admit(self, access: Access | None) -> bool:
-        if self.admitted:
-            return False
-        self.admitted = self.parcel.admit(access)
-        if not self.admitted:
-            self.end(self.parcel.returned)
-        return self.admitted
+        self.cleanup.callback(self._silence.cancel)
+        self.cleanup.callback(watching.follow(transcript, self.look))
 
     def chat_is(self, *, idle: bool) -> None:
-        if idle and not self._ended:
+        if idle and not self.ended:
             self._silence.set(SETTLE_S)
         else:
             self._silence.cancel()
 
     def look(self) -> None:
-        rows, self._position = transcripts.rows_after(self._transcript, self._position)
-        for row in rows:
+        for row in rows(self.tail.lines()):
             if self.is_in(row.prompt or ""):
                 self.end(self.parcel.taken)
             elif row.notice.startswith("Held peer message") and envelope.SENDER in row.notice:
@@ -86,15 +71,7 @@ class Delivery:
         self.look()
         if self._blocked:
             self.end(lambda: self.parcel.refused(_BLOCKED))
-        elif self.answered or not self._transcript.exists():
+        elif self.answered or not self.tail.path.exists():
             self.end(self.parcel.lost)
         else:
             self.end(self.parcel.returned)  # the turn was interrupted before it began
-
-    def end(self, outcome: Callable[[], object]) -> None:
-        if not self._ended:
-            self._ended = True
-            self._silence.cancel()
-            self._unwatch()
-            outcome()
-            self._done()

@@ -11,8 +11,7 @@ from stat import S_ISREG
 from msgspec import Struct
 
 from device_agent.harnesses.base import Chat, Host
-from device_agent.harnesses.claude_code import transcripts
-from device_agent.harnesses.claude_code.hook import NAME
+from device_agent.harnesses.claude_code import NAME, transcripts
 from device_agent.harnesses.claude_code.installation import Installation, is_automation
 from device_agent.harnesses.claude_code.transcripts import Summary
 from device_agent.model import Ability, Status

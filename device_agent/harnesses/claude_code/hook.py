@@ -11,23 +11,13 @@ lazy from typing import Any
 
 from device_agent import rpc
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.claude_code import envelope
+from device_agent.harnesses.claude_code import NAME, TRACES, envelope
+from device_agent.harnesses.kit import hooks
 from device_agent.home import LAUNCHER_VARIABLE, Home
-
-NAME = "claude"
-# In the agent's home. Hooks and the mod leave facts here that must not be missed while the agent is down.
-TRACES = "claude"
 
 _PERSON_WAITS_S = 2.0
 _WE_WAIT_S = 40.0
 TIMEOUT_S = 120  # Claude Code lets a prompt through when its hook runs out of time, so ours runs out first
-
-
-def _ask(connection: rpc.Connection, event: dict[str, Any], timeout: float) -> Any:
-    event.pop("tool_input", None)
-    # Half of a surrogate pair, which JavaScript allows in a prompt, is not worth failing for.
-    request = json.loads(json.dumps(event, ensure_ascii=False).encode(errors="replace"))
-    return connection.call("harness", {"name": NAME, "request": request}, timeout)
 
 
 def _leave_trace(home: Home, event: dict[str, Any]) -> None:
@@ -47,7 +37,7 @@ def _prompt(home: Home, event: dict[str, Any]) -> dict[str, Any]:
         event["prompt"] = event["prompt"][:100]  # its opening tells what kind it is
     try:
         timeout = _WE_WAIT_S if ours or first else _PERSON_WAITS_S
-        shown = _ask(rpc.Connection(home), event | {"ours": ours}, timeout)
+        shown = hooks.ask(rpc.Connection(home), NAME, event | {"ours": ours}, timeout)
     except Exception as error:
         if ours or (first and getattr(error, "code", None) == "access_ceiling"):
             return {
@@ -61,7 +51,7 @@ def _prompt(home: Home, event: dict[str, Any]) -> dict[str, Any]:
 
 def _tool(home: Home, event: dict[str, Any]) -> dict[str, Any]:
     try:
-        _ask(rpc.connect_or_start(home), event, _WE_WAIT_S)
+        hooks.ask(rpc.connect_or_start(home), NAME, event, _WE_WAIT_S)
         decision, reason = "allow", "peerhail asks for its own approvals."
     except PeerhailError as error:
         decision, reason = "deny", f"{error.code}: {error}"
@@ -72,6 +62,7 @@ def _tool(home: Home, event: dict[str, Any]) -> dict[str, Any]:
 def main() -> None:
     home = Home(sys.argv[-1])
     event = json.load(sys.stdin.buffer)
+    event.pop("tool_input", None)
     # Some other harnesses load Claude Code's hooks too.
     if os.environ.get("CLAUDE_PID") == str(os.getppid()):
         _leave_trace(home, event)
@@ -86,7 +77,7 @@ def main() -> None:
             print(json.dumps({"hookSpecificOutput": allowed}))
         case "Stop":
             try:  # noqa: SIM105  (contextlib is slow to import)
-                _ask(rpc.Connection(home), event, _PERSON_WAITS_S)
+                hooks.ask(rpc.Connection(home), NAME, event, _PERSON_WAITS_S)
             except PeerhailError:
                 pass
 

@@ -1,4 +1,4 @@
-"""Where Claude Code keeps things, and what its files say: the list of running chats, and settings."""
+"""One Claude Code: how to run it, where it keeps things, and what its files say of chats and settings."""
 
 import glob
 import json
@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 from msgspec import Struct
 
-from device_agent.harnesses.kit import jsonl
+from device_agent.harnesses.kit import jsonl, processes
 from device_agent.model import Access, Level
 
 _MANAGED = Path(
@@ -81,7 +81,19 @@ class Entry(Struct, frozen=True, rename="camel"):
             return False
 
 
-_decode_entry = jsonl.decoder(Entry)
+class Trace(Struct):
+    """What hooks and the mod leave in the agent's home, so that it is not missed while the agent is down."""
+
+    session_id: str | None = None
+    transcript_path: str | None = None
+    cwd: str | None = None
+    mode: str | None = None
+    program: str | None = None  # what the chat's hooks are run with
+
+    @property
+    def hooks_can_run(self) -> bool:
+        """A chat keeps the hooks that it started with, whatever was installed since."""
+        return bool(self.program and os.path.exists(self.program) and os.path.exists(sys.executable))
 
 
 def _json_object(source: Path | str) -> dict[str, Any]:
@@ -93,19 +105,22 @@ def _json_object(source: Path | str) -> dict[str, Any]:
 
 
 class Installation:
-    def __init__(self, folder: str) -> None:
-        self.folder = Path(folder)
+    def __init__(self, settings: Mapping[str, str]) -> None:
+        self._settings = settings
+        self.folder = Path(settings["folder"])
         self.sessions = self.folder / "sessions"
         self.projects = self.folder / "projects"
 
+    async def run(self, *arguments: str, folder: str | None = None, stdin: str = "") -> str:
+        environ = processes.chat_environment()
+        environ.pop("CLAUDE_CONFIG_DIR", None)
+        if "variable" in self._settings:
+            environ["CLAUDE_CONFIG_DIR"] = self._settings["variable"]
+        return await processes.run([self._settings["program"], *arguments], environ, folder, stdin)
+
     def entries(self) -> dict[str, Entry | None]:
         """By pid. None for one that is being written."""
-        found: dict[str, Entry | None] = {}
-        for path in self.sessions.glob("*.json"):
-            found[path.stem] = None
-            with suppress(OSError):
-                found[path.stem] = _decode_entry(path.read_bytes())
-        return found
+        return {path.stem: jsonl.document(path, Entry) for path in self.sessions.glob("*.json")}
 
     def has_entry(self, pid: int) -> bool:
         return os.path.exists(f"{self.sessions}/{pid}.json")
@@ -115,7 +130,7 @@ class Installation:
         if not entry.is_running():
             return False
         with suppress(OSError, psutil.Error):
-            own = Installation(folder_of(psutil.Process(entry.pid).environ()))
+            own = Installation({"folder": folder_of(psutil.Process(entry.pid).environ())})
             return own.folder.samefile(self.folder) or not own.has_entry(entry.pid)
         return True
 

@@ -6,7 +6,7 @@ the chat then sleeps until mail starts it again.
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,9 +14,8 @@ from msgspec.structs import replace
 from device_agent.concurrency import Alarm, Background
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat, Host
-from device_agent.harnesses.claude_code import launching
 from device_agent.harnesses.claude_code.installation import Installation, access_of
-from device_agent.harnesses.claude_code.session import PARCEL_MESSAGES, Session
+from device_agent.harnesses.claude_code.session import PARCEL_MESSAGES, ClaudeSession
 from device_agent.model import Ability, Status
 
 log = logging.getLogger(__name__)
@@ -36,22 +35,16 @@ class Jobs:
     """`changed` is called with a chat that is to be reported again."""
 
     def __init__(
-        self,
-        host: Host,
-        settings: Mapping[str, str],
-        installation: Installation,
-        background: Background,
-        changed: Callable[[str], object],
+        self, host: Host, installation: Installation, background: Background, changed: Callable[[str], object]
     ) -> None:
-        self._settings = settings
         self._installation = installation
         self._background = background
         self._changed = changed
         self._jobs = host.shelf("claude job", _Job)
-        self._idle: dict[Session, Alarm] = {}
+        self._idle: dict[ClaudeSession, Alarm] = {}
         self.ending: set[str] = set()  # chats whose process is on its way out
 
-    def add(self, session: Session, job: str) -> None:
+    def add(self, session: ClaudeSession, job: str) -> None:
         self._jobs[session.id] = _Job(job)
 
     def forget(self, chat: str) -> None:
@@ -61,7 +54,7 @@ class Jobs:
         for chat in [chat for chat in self._jobs if not exists(chat)]:
             del self._jobs[chat]
 
-    def follow(self, session: Session) -> None:
+    def follow(self, session: ClaudeSession) -> None:
         """After each change of a running chat."""
         self.leave(session)
         if not (job := self._jobs.get(session.id)) or session.automation:
@@ -80,7 +73,7 @@ class Jobs:
             alarm = self._idle[session] = Alarm(lambda: self._let_go(session.id, job))
             alarm.set(entry.status_updated_at / 1000 + IDLE_S - time.time())
 
-    def leave(self, session: Session) -> None:
+    def leave(self, session: ClaudeSession) -> None:
         if alarm := self._idle.pop(session, None):
             alarm.cancel()
 
@@ -92,7 +85,7 @@ class Jobs:
 
     async def _end(self, chat: str, job: _Job) -> None:
         try:
-            await launching.run(self._settings, "stop", job.id)
+            await self._installation.run("stop", job.id)
         except PeerhailError as error:
             log.warning("could not end an idle chat's process: %s", error)
         self.ending.discard(chat)
@@ -119,7 +112,7 @@ class Jobs:
             return False
         try:
             # From another folder the command succeeds, and the chat never comes up.
-            await launching.run(self._settings, "respawn", job.id, folder=chat.folder)
+            await self._installation.run("respawn", job.id, folder=chat.folder)
         except PeerhailError as error:
             log.warning("could not start a chat again for its mail: %s", error)
             self.forget(chat.id)

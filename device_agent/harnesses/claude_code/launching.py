@@ -2,12 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping
 
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Launch
 from device_agent.harnesses.claude_code.installation import Installation, access_of
-from device_agent.harnesses.kit import processes
 from device_agent.model import Access, Level
 from device_agent.text import one_line
 
@@ -24,16 +22,6 @@ _WITHHELD = (
 )
 
 
-async def run(
-    settings: Mapping[str, str], *arguments: str, folder: str | None = None, stdin: str = ""
-) -> str:
-    environ = processes.chat_environment()
-    environ.pop("CLAUDE_CONFIG_DIR", None)
-    if "variable" in settings:
-        environ["CLAUDE_CONFIG_DIR"] = settings["variable"]
-    return await processes.run([settings["program"], *arguments], environ, folder, stdin)
-
-
 def mode_for(access: Access | None, forked: str | None, installation: Installation) -> str | None:
     """Several modes have full access and prompt. Of those, the one that the person would have had."""
     if access is None:
@@ -47,7 +35,7 @@ def mode_for(access: Access | None, forked: str | None, installation: Installati
     return "manual" if mode == "default" else mode
 
 
-async def start(settings: Mapping[str, str], launch: Launch, mode: str | None) -> str:
+async def start(installation: Installation, launch: Launch, mode: str | None) -> str:
     """Returns the short id of the job. The prompt goes on stdin, where other users cannot see it."""
     options = {
         "settings": _SETTINGS,
@@ -63,7 +51,7 @@ async def start(settings: Mapping[str, str], launch: Launch, mode: str | None) -
     prompt = "\n".join(
         line if line.startswith("> ") else _MENTION.sub(r"\\@", line) for line in launch.prompt.split("\n")
     )
-    printed = await run(settings, "--bg", *arguments, folder=launch.folder, stdin=prompt)
+    printed = await installation.run("--bg", *arguments, folder=launch.folder, stdin=prompt)
     if not (job := re.search(r"claude attach ([0-9a-f]+)", printed)):
         raise PeerhailError("harness_failed", f"Claude Code named no new chat: {one_line(printed)[-500:]}")
     return job[1]

@@ -7,7 +7,8 @@ import json
 import os
 import sys
 
-from device_agent.harnesses.claude_code.orders import orders
+from device_agent.harnesses.claude_code import NAME
+from device_agent.harnesses.kit import hooks
 from device_agent.home import Home
 from device_agent.mcp import pipe
 
@@ -15,7 +16,7 @@ _POST_S = 10.0
 
 
 def _post_mail(home: Home, inbox: str, token: str) -> None:
-    for text in orders(home, "AwaitMail"):
+    for text in hooks.orders(home, NAME, {"hook_event_name": "AwaitMail"}):
         lines = (
             {"type": "auth", "token": token},
             {"type": "user", "message": {"role": "user", "content": text}},

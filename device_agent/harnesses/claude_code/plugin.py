@@ -4,7 +4,7 @@ import json
 from importlib.resources import files
 
 from broker.protocol.version import __version__
-from device_agent.harnesses.claude_code import envelope, hook
+from device_agent.harnesses.claude_code import TRACES, envelope, hook
 from device_agent.harnesses.kit.processes import module_command
 from device_agent.home import Home
 
@@ -40,7 +40,7 @@ def contents(home: Home) -> dict[str, str]:
     constants = {
         "AWAIT_STOP": module_command(f"{__package__}.orders", home),
         "SENDER": envelope.SENDER,
-        "TRACES": home.file(hook.TRACES),
+        "TRACES": home.file(TRACES),
     }
     return {
         **{path: json.dumps(document, indent=2) + "\n" for path, document in documents.items()},

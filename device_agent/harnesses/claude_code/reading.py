@@ -1,6 +1,7 @@
 """Reads a running chat. Its transcript is a moment behind the end of a turn, just when it is wanted."""
 
 import asyncio
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from msgspec.structs import replace
 
 from device_agent.harnesses.claude_code import transcripts
 from device_agent.harnesses.claude_code.delivery import SETTLE_S
-from device_agent.harnesses.claude_code.session import Session
+from device_agent.harnesses.claude_code.session import ClaudeSession
 from device_agent.harnesses.kit import speech, watching
+from device_agent.harnesses.kit.waiting import within
 from device_agent.model import Ending, Transcript, Turn
 
 # With no last words to look for, nothing says whether more will come. Rows are written every 100 ms.
@@ -24,15 +26,19 @@ def _read(path: Path, turns: int) -> Transcript:
     return Transcript([])
 
 
+def _has(transcript: Transcript, last_words: str) -> bool:
+    return any(last_words in (turn.reply or "") for turn in transcript.turns[-2:])
+
+
 def _is_written(transcript: Transcript, last_words: str, *, in_turn: bool) -> bool:
     if in_turn:  # the next one, by now
-        return any(last_words in (turn.reply or "") for turn in transcript.turns[-2:])
+        return _has(transcript, last_words)
     if not transcript.turns or transcript.endings[-1].cut == speech.UNFINISHED:
         return False
     return last_words in (transcript.turns[-1].reply or "")
 
 
-async def of_session(session: Session, path: Path, turns: int) -> Transcript:
+async def of_session(session: ClaudeSession, path: Path, turns: int) -> Transcript:
     awaited = session.unwritten
     if awaited is None:
         transcript = await asyncio.to_thread(_read, path, turns)
@@ -43,9 +49,9 @@ async def of_session(session: Session, path: Path, turns: int) -> Transcript:
     return transcript
 
 
-async def _when_written(session: Session, path: Path, turns: int, awaited: str) -> Transcript:
+async def _when_written(session: ClaudeSession, path: Path, turns: int, awaited: str) -> Transcript:
     last_words, grown = awaited.strip()[-_LAST_WORDS:], asyncio.Event()
-    deadline = asyncio.get_running_loop().time() + (SETTLE_S if awaited else _FLUSH_S)
+    deadline = time.monotonic() + (SETTLE_S if awaited else _FLUSH_S)
     unwatch = watching.follow(path, grown.set)
     try:
         while True:
@@ -53,11 +59,8 @@ async def _when_written(session: Session, path: Path, turns: int, awaited: str) 
             transcript = await asyncio.to_thread(_read, path, turns)
             if _is_written(transcript, last_words, in_turn=session.in_turn):
                 break
-            try:
-                async with asyncio.timeout_at(deadline):
-                    await grown.wait()
-            except TimeoutError:
-                if awaited and not any(last_words in (turn.reply or "") for turn in transcript.turns[-2:]):
+            if not await within(deadline - time.monotonic(), grown.wait()):
+                if awaited and not _has(transcript, last_words):
                     return _patched(transcript, awaited)
                 break
     finally:

@@ -1,7 +1,7 @@
 """Follows which chats are running, and reports each one's state as it changes."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -9,14 +9,13 @@ import psutil
 from msgspec.structs import replace
 
 from device_agent.concurrency import Background, Signal
-from device_agent.harnesses.base import Chat, Host
+from device_agent.harnesses.base import Chat, Host, Launch
+from device_agent.harnesses.claude_code import TRACES
 from device_agent.harnesses.claude_code.history import History
-from device_agent.harnesses.claude_code.hook import TRACES
-from device_agent.harnesses.claude_code.installation import Entry, Installation
+from device_agent.harnesses.claude_code.installation import Entry, Installation, Trace
 from device_agent.harnesses.claude_code.jobs import Jobs
-from device_agent.harnesses.claude_code.session import Session
-from device_agent.harnesses.claude_code.traces import Trace, read_trace
-from device_agent.harnesses.kit import watching
+from device_agent.harnesses.claude_code.session import ClaudeSession
+from device_agent.harnesses.kit import jsonl, watching
 
 _TRACE_KEPT_S = 600  # a chat that is only starting may have left one already
 
@@ -24,19 +23,17 @@ _TRACE_KEPT_S = 600  # a chat that is only starting may have left one already
 class Birth:
     """A chat that we are starting. Claude Code picks its id, and tells us the job's a moment later."""
 
-    def __init__(self, claim: Callable[[Session], object]) -> None:
-        self.claim = claim
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
         self.job: str | None = None
-        self.session: Session | None = None
+        self.session: ClaudeSession | None = None
 
 
 class Roll:
-    def __init__(
-        self, host: Host, settings: Mapping[str, str], installation: Installation, background: Background
-    ) -> None:
+    def __init__(self, host: Host, installation: Installation, background: Background) -> None:
         self.history = History(host, installation)
-        self.jobs = Jobs(host, settings, installation, background, self._report)
-        self.sessions: dict[int, Session] = {}  # by pid
+        self.jobs = Jobs(host, installation, background, self._report)
+        self.sessions: dict[int, ClaudeSession] = {}  # by pid
         self.unclaimed: set[int] = set()  # new background chats, any of which may be one that we are starting
         self.changed = Signal()
         self._host = host
@@ -66,7 +63,7 @@ class Roll:
             self.jobs.leave(session)
         self.sessions.clear()
 
-    def holders(self, id: str) -> list[Session]:
+    def holders(self, id: str) -> list[ClaudeSession]:
         """Two processes can hold one chat. The first of them takes its mail. Headless runs are left out."""
         found = (one for one in self.sessions.values() if one.id == id and not one.automation)
         return sorted(found, key=lambda one: one.entry.started_at)
@@ -75,12 +72,11 @@ class Roll:
         if not self._open:
             return
         entries = self._installation.entries()
-        left: dict[int, Session] = {}
+        left: dict[int, ClaudeSession] = {}
         for pid, session in list(self.sessions.items()):
             entry = entries.get(str(pid), session.entry) or session.entry
             if (entry.session_id, entry.proc_start) == (session.id, session.entry.proc_start):
-                session.entry = entry
-                session.read_traces()
+                session.follow(entry)
                 session.update()
             else:
                 self._end(left.setdefault(pid, session))
@@ -90,40 +86,26 @@ class Roll:
                 self._adopt(new, left.get(new.pid))
         self.changed.fire()
 
-    def _adopt(self, entry: Entry, before: Session | None) -> None:
-        """`before` is the chat that the same process held until now."""
+    def _adopt(self, entry: Entry, before: ClaudeSession | None) -> None:
         birth = next((one for one in self._births if one.job and entry.session_id.startswith(one.job)), None)
         if not birth and entry.kind == "bg" and any(not one.job for one in self._births):
             self.unclaimed.add(entry.pid)
             return
-        session = Session(self._host, self._installation, entry, self._changed, self._end)
+        session = ClaudeSession(self._host, self._installation, entry, self._changed, self._end)
         self.sessions[entry.pid] = session
-        session.read_traces()
         self.history.update(session.id, session.transcript)
-        session.title = self.history.title(session.id)
-        if before and entry.name == before.entry.name and entry.name_source != "derived":  # as after /clear
-            session.title_of = before.id
-        elif not (before or session.title):
-            session.sources = self._forked_from(entry)
+        session.trace_origin(self.history, before)
         if birth and birth.job and not birth.session:
             birth.session = session
             self.jobs.add(session, birth.job)
-            birth.claim(session)
+            session.launched(birth.launch)
         session.update()
 
-    def _forked_from(self, entry: Entry) -> set[str]:
-        """A fork has its source's title before it has a transcript."""
-        words = entry.command()
-        if "--fork-session" not in words:
-            return set()
-        named = {id for word in words if self.history.paths(id := word.rpartition("=")[2])}
-        return named or self.history.titled(entry.name or "")
-
-    def _changed(self, session: Session) -> None:
+    def _changed(self, session: ClaudeSession) -> None:
         self.jobs.follow(session)
         self._report(session.id)
 
-    def _end(self, session: Session) -> None:
+    def _end(self, session: ClaudeSession) -> None:
         session.close(ended=True)
         self.jobs.leave(session)
         del self.sessions[session.entry.pid]
@@ -157,15 +139,15 @@ class Roll:
         in_use = {one.id for one in self.sessions.values()}
         for trace in self._traces.glob("*.hook"):
             if trace.stem.isdigit() and psutil.pid_exists(int(trace.stem)):
-                in_use |= {trace.stem, (read_trace(trace) or Trace()).session_id or ""}
+                in_use |= {trace.stem, (jsonl.document(trace, Trace) or Trace()).session_id or ""}
         for trace in self._traces.glob("*"):
             with suppress(OSError):
                 if trace.stem not in in_use and time.time() - trace.stat().st_mtime > _TRACE_KEPT_S:
                     trace.unlink()
 
     @contextmanager
-    def expecting(self, claim: Callable[[Session], object]) -> Iterator[Birth]:
-        self._births.append(birth := Birth(claim))
+    def expecting(self, launch: Launch) -> Iterator[Birth]:
+        self._births.append(birth := Birth(launch))
         try:
             yield birth
         finally:

@@ -11,13 +11,18 @@ from pathlib import Path
 
 from device_agent.concurrency import Signal
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Chat, Host, Line, Parcel
-from device_agent.harnesses.claude_code import envelope, history, transcripts
+from device_agent.harnesses.base import Chat, Host, Launch, Line, Parcel
+from device_agent.harnesses.claude_code import NAME, TRACES, envelope, history, transcripts
 from device_agent.harnesses.claude_code.delivery import SETTLE_S, Delivery
-from device_agent.harnesses.claude_code.hook import NAME, TRACES
-from device_agent.harnesses.claude_code.installation import Entry, Installation, access_of, is_automation
-from device_agent.harnesses.claude_code.traces import Trace, read_trace
-from device_agent.harnesses.kit import watching
+from device_agent.harnesses.claude_code.installation import (
+    Entry,
+    Installation,
+    Trace,
+    access_of,
+    is_automation,
+)
+from device_agent.harnesses.kit import jsonl, watching
+from device_agent.harnesses.kit.waiting import within
 from device_agent.model import Ability, Access, Status
 
 PARCEL_MESSAGES = 8
@@ -26,16 +31,15 @@ _STARTING_S = 15.0  # by then a new chat has run its hooks and its MCP server, i
 _LISTING_S = 0.3  # from the handshake until Claude Code has taken in the tools
 _FILE_CLOCK_SLACK_S = 0.05
 _NOT_TYPED = ("<cross-session-message", "<task-notification")
-_STATUS = {
-    None: Status.IDLE,
-    "idle": Status.IDLE,
-    "shell": Status.IDLE,  # the turn is over, and a background command runs on
-    "busy": Status.BUSY,
-    "waiting": Status.NEEDS_INPUT,
-}
+_STATUS = frozendict(
+    idle=Status.IDLE,
+    shell=Status.IDLE,  # the turn is over, and a background command runs on
+    busy=Status.BUSY,
+    waiting=Status.NEEDS_INPUT,
+)
 
 
-class Session:
+class ClaudeSession:
     """`changed` is called whenever `chat` may give something new."""
 
     def __init__(
@@ -43,8 +47,8 @@ class Session:
         host: Host,
         installation: Installation,
         entry: Entry,
-        changed: Callable[[Session], object],
-        exited: Callable[[Session], object],
+        changed: Callable[[ClaudeSession], object],
+        exited: Callable[[ClaudeSession], object],
     ) -> None:
         self.id = entry.session_id
         self.entry = entry
@@ -88,23 +92,27 @@ class Session:
         self._prompts_person = entry.entrypoint == "cli" and not any(
             installation.values("hooks", name, entry=entry) for name in ("Elicitation", "ElicitationResult")
         )
+        self.follow(entry)
 
     @property
     def access(self) -> Access | None:
         return access_of(self.mode)
 
     @property
+    def _status(self) -> Status:
+        return Status.IDLE if self.entry.status is None else _STATUS.get(self.entry.status, Status.UNKNOWN)
+
+    @property
     def _resting(self) -> bool:
         """An entry that is older than the turn says nothing about it."""
         return (
-            _STATUS.get(self.entry.status) is Status.IDLE
+            self._status is Status.IDLE
             and self.entry.status_updated_at / 1000 >= self._turn_began
             and not self.awaits_first_prompt
         )
 
     def chat(self) -> Chat:
-        entry = self.entry
-        status = _STATUS.get(entry.status, Status.UNKNOWN)
+        entry, status = self.entry, self._status
         can, last_activity = {Ability.FORK}, max(entry.status_updated_at, entry.started_at) / 1000
         if self.hooked or self._starting:
             can |= {Ability.MESSAGE, Ability.MID_TURN, Ability.START}
@@ -133,7 +141,27 @@ class Session:
             else history.resume_command(self.id, entry.cwd),
         )
 
-    def read_traces(self) -> None:
+    def trace_origin(self, past: history.History, before: ClaudeSession | None) -> None:
+        """`before` is the chat that the same process held until now."""
+        entry, self.title = self.entry, past.title(self.id)
+        if before and entry.name == before.entry.name and entry.name_source != "derived":  # as after /clear
+            self.title_of = before.id
+        elif not (before or self.title) and "--fork-session" in (words := entry.command()):
+            # A fork has its source's title before it has a transcript.
+            named = {id for word in words if past.paths(id := word.rpartition("=")[2])}
+            self.sources = named or past.titled(entry.name or "")
+
+    def launched(self, launch: Launch) -> None:
+        self.awaits_first_prompt, self.bound = True, launch.access
+        self.model, self.effort = launch.model, launch.effort
+        launch.born(self.id)
+
+    def hook_saw(self, mode: str | None, model: str | None, effort: str | None) -> None:
+        self.mode, self.model, self.effort = mode or self.mode, model or self.model, effort
+
+    def follow(self, entry: Entry) -> None:
+        """Takes in its latest entry, and the traces of its hooks and its mod."""
+        self.entry = entry
         if found := self._trace(self._hook_file):
             self.hooked, self.hook_trace = True, found[0]
             if found[0].session_id == self.id and found[0].transcript_path:
@@ -144,8 +172,8 @@ class Session:
     def _trace(self, path: Path) -> tuple[Trace, float] | None:
         """One that is older than the process was left by another."""
         with suppress(OSError):
-            written = path.stat().st_mtime
-            if written > self.entry.started_at / 1000 - _FILE_CLOCK_SLACK_S and (trace := read_trace(path)):
+            written, began = path.stat().st_mtime, self.entry.started_at / 1000
+            if written > began - _FILE_CLOCK_SLACK_S and (trace := jsonl.document(path, Trace)):
                 return trace, written
         return None
 
@@ -171,9 +199,7 @@ class Session:
 
     async def until[T](self, look: Callable[[], T | None], timeout: float | None = None) -> T | None:
         """None when the time is up, or the chat closes first."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                await self._signal.until("", lambda: self.closed or look())
+        await within(timeout, self._signal.until("", lambda: self.closed or look()))
         return None if self.closed else look()
 
     async def settle(self) -> None:
@@ -275,7 +301,7 @@ class Session:
         self._start_ends.cancel()
         if delivery := self.delivery:
             delivery.look()
-            delivery.end(delivery.parcel.lost if delivery.admitted else delivery.parcel.returned)
+            delivery.abandon()
         if ended:
             self._end_turn()
         self._signal.fire()

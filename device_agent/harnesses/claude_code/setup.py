@@ -10,12 +10,11 @@ import msgspec
 from msgspec import Struct
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Check, Connection, Harness, Host
-from device_agent.harnesses.claude_code import launching, plugin
+from device_agent.harnesses.base import Check, Connection, Harness, Host, Integration
+from device_agent.harnesses.claude_code import NAME, TRACES, plugin
 from device_agent.harnesses.claude_code.adapter import ClaudeCode
-from device_agent.harnesses.claude_code.hook import NAME, TRACES
-from device_agent.harnesses.claude_code.installation import Installation, folder_of, is_automation
-from device_agent.harnesses.claude_code.traces import read_trace
+from device_agent.harnesses.claude_code.installation import Installation, Trace, folder_of, is_automation
+from device_agent.harnesses.kit import jsonl, processes
 from device_agent.home import Home
 
 TESTED_VERSION = "2.1.358"
@@ -42,20 +41,14 @@ def _plugin_folder(folder: str) -> Path:
     return Path(folder, "skills", plugin.NAME)
 
 
-def _receipt(folder: Path) -> _Receipt | None:
-    with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode((folder / _RECEIPT).read_bytes(), type=_Receipt)
-    return None
-
-
 def _outdated(folder: Path, contents: dict[str, str]) -> dict[Path, bytes]:
     wanted = {folder / name: text.encode() for name, text in contents.items()}
     return {path: data for path, data in wanted.items() if not path.is_file() or path.read_bytes() != data}
 
 
-class ClaudeIntegration:
+class ClaudeIntegration(Integration):
     def found(self, environ: Mapping[str, str]) -> bool:
-        return shutil.which(NAME, path=environ.get("PATH", "")) is not None
+        return processes.find(NAME, environ) is not None
 
     def place(self, environ: Mapping[str, str]) -> str:
         return os.path.realpath(folder_of(environ))
@@ -64,7 +57,7 @@ class ClaudeIntegration:
         return os.path.realpath(settings["folder"])
 
     async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connection:
-        if not (program := shutil.which(NAME, path=environ.get("PATH", ""))):
+        if not (program := processes.find(NAME, environ)):
             raise PeerhailError(
                 "not_found", f"`claude` is not on PATH. Install Claude Code, then run `{_AGAIN}`."
             )
@@ -76,7 +69,7 @@ class ClaudeIntegration:
         settings = {"program": program, "folder": config} | ({"variable": variable} if variable else {})
         folder = _plugin_folder(config)
         try:
-            earlier = _receipt(folder)
+            earlier = jsonl.document(folder / _RECEIPT, _Receipt)
             if not earlier and folder.exists() and any(folder.iterdir()):
                 raise PeerhailError(
                     "in_use", f"{folder} is not peerhail's. Move it away, then run `{_AGAIN}`."
@@ -101,7 +94,7 @@ class ClaudeIntegration:
     async def disconnect(self, home: Home, settings: Mapping[str, str]) -> list[str]:
         shutil.rmtree(home.file(TRACES), ignore_errors=True)
         folder = _plugin_folder(settings["folder"])
-        if not (receipt := _receipt(folder)) or receipt.home != home.path:
+        if not (receipt := jsonl.document(folder / _RECEIPT, _Receipt)) or receipt.home != home.path:
             return []
         try:
             shutil.rmtree(folder)
@@ -115,10 +108,10 @@ class ClaudeIntegration:
         return [f"Remove {folder}"]
 
     async def check(self, home: Home, settings: Mapping[str, str]) -> list[Check]:
-        installation = Installation(settings["folder"])
+        installation = Installation(settings)
         folder = _plugin_folder(settings["folder"])
         checks = [
-            await _check_version(settings),
+            await _check_version(installation),
             Check(NAME, False, f"The plugin in {folder} is missing or out of date.", _AGAIN)
             if _outdated(folder, plugin.contents(home))
             else Check(NAME, True, f"The plugin is in {folder}."),
@@ -135,19 +128,13 @@ class ClaudeIntegration:
         return ClaudeCode(host, settings)
 
 
-async def _check_version(settings: Mapping[str, str]) -> Check:
+async def _check_version(installation: Installation) -> Check:
     try:
-        version = (await launching.run(settings, "--version")).partition(" ")[0].strip()
+        version = (await installation.run("--version")).partition(" ")[0].strip()
     except PeerhailError as error:
         return Check(NAME, False, error.message, _AGAIN)
-    if version == TESTED_VERSION:
-        return Check(NAME, True, f"Claude Code {version}, the version that peerhail was tested with.")
-    return Check(
-        NAME,
-        False,
-        f"Claude Code is {version}, and peerhail was tested with {TESTED_VERSION}. It may work all the same.",
-        f"If its chats misbehave, upgrade peerhail or run `claude install {TESTED_VERSION}`.",
-    )
+    install = f"claude install {TESTED_VERSION}"
+    return processes.version_check(NAME, "Claude Code", version, TESTED_VERSION, install)
 
 
 def _check_running(home: Home, installation: Installation) -> list[Check]:
@@ -156,7 +143,7 @@ def _check_running(home: Home, installation: Installation) -> list[Check]:
         if not entry or entry.spare or is_automation(entry.entrypoint) or not installation.runs(entry):
             continue
         chat = f"The chat in process {entry.pid}"
-        if not (trace := read_trace(Path(home.file(TRACES, f"{entry.pid}.hook")))):
+        if not (trace := jsonl.document(Path(home.file(TRACES, f"{entry.pid}.hook")), Trace)):
             finding = f"{chat} has not run the plugin's hooks, so it cannot be messaged."
             checks.append(Check(NAME, False, finding, "Restart it with `claude --continue`."))
         elif not trace.hooks_can_run:

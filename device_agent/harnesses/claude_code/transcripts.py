@@ -1,6 +1,5 @@
 """Reads Claude Code's transcripts, from their end where that will do."""
 
-import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -9,11 +8,9 @@ from msgspec import Struct
 
 from device_agent.harnesses.claude_code.rows import SHELL_COMMAND, Row, clues, rows, typed
 from device_agent.harnesses.kit import jsonl, speech, tag
-from device_agent.harnesses.kit.jsonl import lines_backwards
+from device_agent.harnesses.kit.jsonl import READ_BYTES, lines_backwards, size
 from device_agent.model import Ending, Transcript, Turn
 
-# How far a read goes back. A turn that began before this is shown without its prompt.
-READ_BYTES = 32 << 20
 # Claude Code repeats a chat's title near the end of the file, so that a list need not read more.
 _SUMMARY_BYTES = 256 << 10
 
@@ -82,7 +79,7 @@ def read(path: Path, count: int) -> Transcript:
     """A turn's prompt takes in what joined it on the way. Its reply is all that the model wrote."""
     files: dict[str, None] = {}
     with path.open("rb") as file:
-        latest = islice(_turns(rows(lines_backwards(file, READ_BYTES)), files), count)
+        latest = islice(_turns(rows(lines_backwards(file)), files), count)
         told = [turn.told() for turn in latest][::-1]
     return Transcript([turn for turn, _ in told], list(reversed(files)), [ending for _, ending in told])
 
@@ -124,24 +121,6 @@ def title_of(prompt: str) -> str | None:
     words = typed(prompt)
     is_note = words.startswith(("(The person ", tag.OPENING, "<cross-session-message", "<task-notification"))
     return None if is_note else speech.title_from(words) or None
-
-
-def size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except OSError:
-        return 0
-
-
-def rows_after(path: Path, offset: int) -> tuple[list[Row], int]:
-    """The whole rows from `offset` on, as far as one read goes, and where the next begins."""
-    try:
-        with path.open("rb") as file:
-            data = os.pread(file.fileno(), min(READ_BYTES, max(0, size(path) - offset)), offset)
-    except OSError:
-        return [], offset
-    end = data.rfind(b"\n") + 1 or (len(data) if len(data) == READ_BYTES else 0)
-    return list(rows(data[:end].split(b"\n"))), offset + end
 
 
 def holds(path: Path, message: str, since: int | None) -> bool | None:

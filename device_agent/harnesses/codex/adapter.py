@@ -12,12 +12,13 @@ from device_agent.harnesses.base import Chat, Harness, Host, Launch, Parcel, Pas
 from device_agent.harnesses.codex import callers, history, rollout, stopping
 from device_agent.harnesses.codex.access import Permissions, launch_settings
 from device_agent.harnesses.codex.installation import NAME, Installation
-from device_agent.harnesses.codex.live import Live, quietly
+from device_agent.harnesses.codex.live import Live
 from device_agent.harnesses.codex.mail import Mail
 from device_agent.harnesses.codex.server import Server
 from device_agent.harnesses.codex.threads import Started, Threads
-from device_agent.harnesses.codex.wire import CLIENT_ID_PREFIX, Configured, Found, Resumed, text_input
+from device_agent.harnesses.codex.wire import CLIENT_ID_PREFIX, Configured, Resumed, text_input
 from device_agent.harnesses.kit import jsonl
+from device_agent.harnesses.kit.waiting import quietly
 from device_agent.harnesses.origin import Origin
 from device_agent.model import Access, Status, Transcript, new_id
 
@@ -41,9 +42,9 @@ class Codex(Harness):
     def __init__(self, host: Host, codex: Installation) -> None:
         super().__init__(host, NAME)
         self._codex = codex
-        self._threads = Threads(host, codex)
-        self._daemon = self._threads.daemon
         self._mail = Mail(host)
+        self._threads = Threads(host, codex, self._mail.heard)
+        self._daemon = self._threads.daemon
         self._scanner = jsonl.Scanner(rollout.clues)
 
     async def open(self) -> None:
@@ -101,7 +102,7 @@ class Codex(Harness):
             return Past()
         if not self._is_running(chat) and not (thread.path and os.path.exists(thread.path)):
             async with self._daemon.any_server() as server:  # archiving moves a log
-                thread = (await server.call("thread/read", Found, threadId=chat.id)).thread
+                thread = await history.find(server, chat.id)
         log = Path(thread.path) if thread.path else None
         past = await asyncio.to_thread(self._scanner.past, [log] if log else [])
         sources = past.sources.union([thread.forked_from_id] if thread.forked_from_id else [])
@@ -152,9 +153,7 @@ class Codex(Harness):
             return False
         steps = live.steps
         if stopped := await live.stop():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_TURN_ENDS_S):
-                    await live.until(lambda: live.steps != steps)
+            await live.until(lambda: live.steps != steps, _TURN_ENDS_S)
         # After the chat, which could otherwise start more of them.
         return await stopping.stop_sub_agents(live.server, chat.id) or stopped
 
@@ -175,9 +174,7 @@ class Codex(Harness):
                 input=text_input(launch.prompt),
                 clientUserMessageId=CLIENT_ID_PREFIX + new_id(),
             )
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_TURN_BEGINS_S):
-                    await live.until(lambda: live.running or live.steps)
+            await live.until(lambda: live.running or live.steps, _TURN_BEGINS_S)
         return id
 
     @staticmethod

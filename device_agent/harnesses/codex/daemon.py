@@ -3,12 +3,13 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from device_agent.concurrency import Alarm, Background, Signal
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.codex.installation import Installation
-from device_agent.harnesses.codex.server import NoDaemon, Server, private, shared
+from device_agent.harnesses.codex.server import Hearer, NoDaemon, Server, private, shared
+from device_agent.harnesses.kit.waiting import within
 from device_agent.harnesses.kit.watching import Cancel, follow
 
 log = logging.getLogger(__name__)
@@ -24,9 +25,14 @@ class Daemon:
     """`joined` is awaited for each new connection, and `parted` is called when it ends."""
 
     def __init__(
-        self, codex: Installation, joined: Callable[[Server], Awaitable[None]], parted: Callable[[], None]
+        self,
+        codex: Installation,
+        heard: Hearer,
+        joined: Callable[[Server], Awaitable[None]],
+        parted: Callable[[], None],
     ) -> None:
         self._codex = codex
+        self._heard = heard
         self._joined = joined
         self._parted = parted
         self._background = Background()
@@ -69,13 +75,11 @@ class Daemon:
             except Exception:
                 log.exception("could not join Codex's daemon")
             self._tried.set()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(next(pauses, None)):
-                    await self._stirred.wait()
+            if await within(next(pauses, None), self._stirred.wait()):
                 pauses = iter(_PAUSES_S)
 
     async def _attend(self) -> None:
-        async with shared(self._codex) as server:
+        async with shared(self._codex, self._heard) as server:
             try:
                 self.server = server
                 self._changed.fire()
@@ -95,11 +99,9 @@ class Daemon:
     async def awaited(self) -> Server:
         """For when a daemon is known to run, though we may not have joined it yet."""
         self._stirred.set()
-        try:
-            async with asyncio.timeout(_JOIN_S):
-                return await self._changed.until("", lambda: self.server)
-        except TimeoutError:
-            raise PeerhailError("timeout", "Could not join Codex's daemon. Run `peerhail doctor`.") from None
+        if server := await within(_JOIN_S, self._changed.until("", lambda: self.server)):
+            return server
+        raise PeerhailError("timeout", "Could not join Codex's daemon. Run `peerhail doctor`.")
 
     @asynccontextmanager
     async def any_server(self) -> AsyncIterator[Server]:

@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from device_agent import model
 from device_agent.harnesses.codex.server import Refusal, Server
-from device_agent.harnesses.codex.wire import Entry, Item, Page, Thread, Turn
+from device_agent.harnesses.codex.wire import CodexTurn, Found, Item, ListedItem, Page, Thread
 from device_agent.harnesses.kit import speech
 
 _PAGE = 100
@@ -37,15 +37,19 @@ async def threads(server: Server, *, archived: bool, **filters: Any) -> AsyncIte
             return
 
 
-async def turns(server: Server, thread: str, count: int, view: str = "summary") -> list[Turn]:
+async def find(server: Server, id: str) -> Thread:
+    return (await server.call("thread/read", Found, threadId=id)).thread
+
+
+async def turns(server: Server, thread: str, count: int, view: str = "summary") -> list[CodexTurn]:
     """Newest first. A summary holds a turn's first prompt and its last reply."""
     return (await _page(server, thread, count, view, None)).data
 
 
-async def _page(server: Server, thread: str, count: int, view: str, cursor: str | None) -> Page[Turn]:
+async def _page(server: Server, thread: str, count: int, view: str, cursor: str | None) -> Page[CodexTurn]:
     try:
         return await server.call(
-            "thread/turns/list", Page[Turn], threadId=thread, limit=count, itemsView=view, cursor=cursor
+            "thread/turns/list", Page[CodexTurn], threadId=thread, limit=count, itemsView=view, cursor=cursor
         )
     except Refusal as refusal:
         if "not materialized" in refusal.message:  # nobody has prompted it yet
@@ -53,9 +57,9 @@ async def _page(server: Server, thread: str, count: int, view: str, cursor: str 
         raise
 
 
-async def _spoken(server: Server, thread: str, count: int, view: str) -> list[Turn]:
+async def _spoken(server: Server, thread: str, count: int, view: str) -> list[CodexTurn]:
     """Newest first. Codex also counts a `!` command or a compaction as a turn."""
-    found: list[Turn] = []
+    found: list[CodexTurn] = []
     cursor = None
     for _ in range(_PAGES_OF_TURNS):
         page = await _page(server, thread, max(count, _FEW) if cursor else count, view, cursor)
@@ -65,14 +69,14 @@ async def _spoken(server: Server, thread: str, count: int, view: str) -> list[Tu
     return found[:count]
 
 
-async def _items(server: Server, thread: str, turn: Turn) -> tuple[list[Item], bool]:
+async def _items(server: Server, thread: str, turn: CodexTurn) -> tuple[list[Item], bool]:
     """Oldest first, and whether they are all."""
     found: list[Item] = []
     cursor = None
     for _ in range(_ITEMS_READ // _PAGE):
         page = await server.call(
             "thread/items/list",
-            Page[Entry],
+            Page[ListedItem],
             threadId=thread,
             turnId=turn.id,
             cursor=cursor,
@@ -86,7 +90,7 @@ async def _items(server: Server, thread: str, turn: Turn) -> tuple[list[Item], b
     return [*turn.items[:1], *reversed(found)], False
 
 
-def _cut(turn: Turn, *, running: bool) -> str | None:
+def _cut(turn: CodexTurn, *, running: bool) -> str | None:
     if turn.status == "failed":
         return speech.failed(turn.error.message if turn.error else "")
     if turn.status == "interrupted":

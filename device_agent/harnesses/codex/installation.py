@@ -55,13 +55,16 @@ class Installation(Struct, frozen=True):
         """A process keeps a file here open for each thread that it runs."""
         return self.home / "thread-writer-locks"
 
-    def _invocation(self, arguments: Sequence[str]) -> tuple[list[str], dict[str, str], Path]:
+    def require_program(self) -> str:
         if not (program := self.program):
             raise PeerhailError(
                 "not_found", "`codex` is not on the PATH. Install Codex, then run `peerhail connect codex`."
             )
+        return program
+
+    def _invocation(self, arguments: Sequence[str]) -> tuple[list[str], dict[str, str], Path]:
         environ = processes.chat_environment() | {"CODEX_HOME": str(self.home), "PATH": self.search_path}
-        return [program, *arguments], environ, self.home
+        return [self.require_program(), *arguments], environ, self.home
 
     async def spawn(self, *arguments: str, **options: Any) -> asyncio.subprocess.Process:
         return await processes.spawn(*self._invocation(arguments), **options)

@@ -5,11 +5,10 @@ unloaded. So we subscribe for the length of a turn or a hand-over, and no longer
 """
 
 import asyncio
-import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,11 +22,19 @@ from device_agent.harnesses.codex import history, rollout, stopping
 from device_agent.harnesses.codex.access import Permissions
 from device_agent.harnesses.codex.server import Refusal, Server
 from device_agent.harnesses.codex.terminal import Terminal
-from device_agent.harnesses.codex.wire import Command, Event, Item, Page, Resumed, Thread, ThreadStatus, Turn
-from device_agent.harnesses.kit.watching import on_change
+from device_agent.harnesses.codex.wire import (
+    CodexTurn,
+    Command,
+    Event,
+    Item,
+    Page,
+    Resumed,
+    Thread,
+    ThreadStatus,
+)
+from device_agent.harnesses.kit.waiting import quietly, within
+from device_agent.harnesses.kit.watching import Cancel, on_change
 from device_agent.model import WIDEST, Access, Status
-
-log = logging.getLogger(__name__)
 
 # `turn/completed` follows the status that ends a turn, unless we subscribed too late to be sent it.
 _COMPLETION_S = 0.25
@@ -47,6 +54,7 @@ class Live:
         thread: Thread,
         background: Background,
         publish: Callable[[], object],
+        taken: Callable[[Live, Item], object],
         *,
         needs_client: bool,
     ) -> None:
@@ -55,13 +63,14 @@ class Live:
         self._deserted = False
         self._background = background
         self._publish = publish
+        self._taken = taken
         self._changed = Signal()
         self._subscription = asyncio.Lock()
         self._subscribed = False
         self._holds = 0
         self._turn: str | None = None  # not known when it began before we subscribed
         self._turn_access: set[Access] = set()
-        self._log_watch: ExitStack | None = None
+        self._unwatch_log: Cancel | None = None
         self._completion = Alarm(lambda: self._spawn(self._conclude()))
         self._log_changed = Alarm(lambda: self._spawn(self.read_log()))
         self.server = server
@@ -74,7 +83,6 @@ class Live:
         self.handing = asyncio.Lock()  # held for the length of a hand-over
         self.steps = 0  # counts prompts taken and turns ended
         self.interrupted: deque[str] = deque(maxlen=8)
-        self.taken: Callable[[Item], object] = lambda _: None
 
     @property
     def status(self) -> Status:
@@ -90,9 +98,9 @@ class Live:
         seen = {self.permissions.access, *self._turn_access}
         return next((one for one in seen if not any(other.wider_than(one) for other in seen)), WIDEST)
 
-    async def until(self, look: Callable[[], object]) -> None:
-        """Also returns when the thread is gone."""
-        await self._changed.until("", lambda: self.gone or look())
+    async def until(self, look: Callable[[], object], timeout: float | None = None) -> bool:
+        """Also returns when the thread is gone. False when the time is up."""
+        return bool(await within(timeout, self._changed.until("", lambda: self.gone or look())))
 
     def _touch(self) -> None:
         if not self.gone:
@@ -119,8 +127,8 @@ class Live:
         self._completion.cancel()
         self._log_changed.cancel()
         self.terminal.close()
-        if self._log_watch:
-            self._log_watch.close()
+        if self._unwatch_log:
+            self._unwatch_log()
         self._changed.fire()
 
     def hear(self, method: str, event: Event) -> None:
@@ -169,7 +177,7 @@ class Live:
         if item.prompt is not None:
             self.steps += 1
             self._prompted(item)
-            self.taken(item)
+            self._taken(self, item)
 
     def _prompted(self, item: Item) -> None:
         if not self.thread.preview:
@@ -178,7 +186,7 @@ class Live:
             self._host.prompted(self.id)
             self.terminal.prompted()
 
-    def _completed(self, turn: Turn) -> None:
+    def _completed(self, turn: CodexTurn) -> None:
         if turn.status == "interrupted":
             self.interrupted.append(turn.id)
             self._host.interrupted(self.id)
@@ -225,10 +233,9 @@ class Live:
             self._turn_access.add(permissions.access)
 
     async def read_log(self) -> None:
-        if not self._log_watch and self.thread.path and not self.gone:
-            with suppress(OSError), ExitStack() as watch:
-                watch.callback(on_change(Path(self.thread.path), self._logged))
-                self._log_watch = watch.pop_all()
+        if not self._unwatch_log and self.thread.path and not self.gone:
+            with suppress(OSError):
+                self._unwatch_log = on_change(Path(self.thread.path), self._logged)
         permissions = await asyncio.to_thread(rollout.last_permissions, self.thread.path)
         if permissions and not self._subscribed:
             self._permit(permissions)
@@ -313,12 +320,3 @@ class Live:
         async with self.attached():
             await stopping.interrupt(self.server, self.id, self._turn)
         return True
-
-
-async def quietly[T](work: Coroutine[Any, Any, T]) -> T | None:
-    """For work that nobody waits for, on a thread or a daemon that can go away at any time."""
-    try:
-        return await work
-    except PeerhailError as error:
-        log.info("%s", error)
-        return None

@@ -4,8 +4,8 @@ Codex accepts input for a busy thread at once, but keeps it in memory until the 
 it if the turn is interrupted. So only the prompt's own item shows that a message is in the chat.
 """
 
-import asyncio
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Host, Parcel
@@ -24,9 +24,16 @@ class Mail:
         self._host = host
         # By chat, the messages that the daemon may hold in memory. They outlive us there.
         self._handed = host.shelf("codex handed", list[str])
+        self._sent = WeakKeyDictionary[Live, Parcel]()  # until its thread has taken it
 
     def may_be_pending(self, chat: str, message: str) -> bool:
         return message in self._handed.get(chat, ())
+
+    def heard(self, live: Live, prompt: Item) -> None:
+        if (parcel := self._sent.get(live)) and prompt.client_id == CLIENT_ID_PREFIX + parcel.id:
+            del self._sent[live]
+            self._handed.pop(live.id, None)
+            parcel.taken()
 
     async def deliver(self, live: Live, parcel: Parcel) -> None:
         async with live.handing:
@@ -35,21 +42,13 @@ class Mail:
     async def _hand_over(self, live: Live, parcel: Parcel) -> None:
         self._handed[live.id] = messages = [letter.id for letter in parcel.letters]
         await self._host.durable()
-        sent = taken = False
-
-        def heard(item: Item) -> None:
-            nonlocal taken
-            if item.client_id == CLIENT_ID_PREFIX + parcel.id:
-                taken = True
-                self._handed.pop(live.id, None)
-                parcel.taken()
-
+        sent = False
         try:
             async with live.attached():
                 if not parcel.admit(live.widest_access):
                     self._handed.pop(live.id, None)
                     return
-                live.taken = heard
+                self._sent[live] = parcel
                 sent = True
                 try:
                     begun = await live.server.call(
@@ -62,8 +61,8 @@ class Mail:
                 except Refusal:  # as during a review or a compaction
                     sent = False
                     raise
-                await _quiet(live, lambda: taken or begun.turn.id in live.interrupted)
-                if taken:
+                await _quiet(live, lambda: live not in self._sent or begun.turn.id in live.interrupted)
+                if live not in self._sent:
                     return
                 if live.gone or await history.holds(live.server, live.id, tag.opening_of(messages[0])):
                     parcel.lost()  # `shows` has the last word
@@ -99,8 +98,5 @@ async def _quiet(live: Live, settled: Callable[[], bool]) -> None:
     """Until `settled`, or until the thread has stopped working for good."""
     while not (settled() or live.gone):
         await live.until(lambda: settled() or not live.running)
-        try:
-            async with asyncio.timeout(_QUIET_S):
-                await live.until(lambda: settled() or live.running)
-        except TimeoutError:
+        if not await live.until(lambda: settled() or live.running, _QUIET_S):
             return

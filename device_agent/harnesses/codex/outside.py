@@ -25,14 +25,12 @@ class Outside:
         self._changed = changed
         self._looking = asyncio.Lock()
         self._due = Alarm(lambda: background.spawn(self.look()))
-        self._watches: dict[str, Cancel] = {}
-        self._exits: dict[int, Cancel] = {}
-        self._logs: dict[str, Cancel] = {}
+        self._watches: dict[Path | int, Cancel] = {}  # by what is watched
         self.holders: dict[str, programs.Holder] = {}
         self.permissions: dict[str, Permissions | None] = {}
 
     async def open(self) -> None:
-        self._watches["locks"] = follow(self._codex.locks, self._stir)
+        self._watches[self._codex.locks] = follow(self._codex.locks, self._stir)
         self.holders = await self._scan()
 
     def _stir(self) -> None:
@@ -52,26 +50,22 @@ class Outside:
             for chat, holder in holders.items()
         }
         pids = {holder.pid for holder in holders.values()}
-        for pid in self._exits.keys() - pids:
-            self._exits.pop(pid)()
-        for pid in pids - self._exits.keys():
-            self._exits[pid] = on_exit(pid, self._stir)
-        logs = {holder.log for holder in holders.values() if holder.log}
-        for log in self._logs.keys() - logs:
-            self._logs.pop(log)()
-        for log in logs - self._logs.keys():
-            with suppress(OSError):
-                self._logs[log] = on_change(Path(log), self._stir)
-                self._stir()  # for what was written since the scan
+        logs = {Path(holder.log) for holder in holders.values() if holder.log}
         # A first prompt changes nothing among the locks, but it does write to Codex's index.
-        if all(holder.log for holder in holders.values()):
-            if cancel := self._watches.pop("index", None):
-                cancel()
-        elif "index" not in self._watches:
-            self._watches["index"] = follow(self._codex.home, self._stir)
+        index = set() if all(holder.log for holder in holders.values()) else {self._codex.home}
+        for gone in self._watches.keys() - {self._codex.locks, *pids, *logs, *index}:
+            self._watches.pop(gone)()
+        for pid in pids.difference(self._watches):
+            self._watches[pid] = on_exit(pid, self._stir)
+        for log in logs.difference(self._watches):
+            with suppress(OSError):
+                self._watches[log] = on_change(log, self._stir)
+                self._stir()  # for what was written since the scan
+        for folder in index.difference(self._watches):
+            self._watches[folder] = follow(folder, self._stir)
         return holders
 
     def close(self) -> None:
         self._due.cancel()
-        for cancel in (*self._watches.values(), *self._exits.values(), *self._logs.values()):
+        for cancel in self._watches.values():
             cancel()

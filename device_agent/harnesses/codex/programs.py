@@ -1,7 +1,7 @@
 """Codex's running processes: which terminal shows a thread, and which threads run outside the daemon."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from device_agent.harnesses.codex.installation import NAME
 from device_agent.harnesses.codex.server import Server
-from device_agent.harnesses.codex.wire import Page, Record
+from device_agent.harnesses.codex.wire import Page, Wire
 from device_agent.harnesses.origin import program_name
 
 _TERMINAL_SERVER = "codex_tui"
@@ -29,7 +29,7 @@ def _running() -> Iterator[psutil.Process]:
                 yield process
 
 
-class _McpServer(Record, frozen=True):
+class _McpServer(Wire, frozen=True):
     http_origin: str | None = None
 
 
@@ -45,29 +45,25 @@ async def terminal_port(server: Server, thread: str) -> int | None:
     return next((urlsplit(one.http_origin).port for one in page.data if one.http_origin), None)
 
 
-async def listener(port: int) -> int | None:
-    def look() -> int | None:
-        for process in _running():
-            with suppress(psutil.Error):
-                for connection in process.net_connections("tcp"):
-                    if connection.status == psutil.CONN_LISTEN and connection.laddr[1:2] == (port,):
-                        return process.pid
-        return None
+def _first(fits: Callable[[psutil.Process], bool]) -> int | None:
+    for process in _running():
+        with suppress(psutil.Error):
+            if fits(process):
+                return process.pid
+    return None
 
-    return await asyncio.to_thread(look)
+
+async def listener(port: int) -> int | None:
+    def listens(process: psutil.Process) -> bool:
+        connections = process.net_connections("tcp")
+        return any(one.status == psutil.CONN_LISTEN and one.laddr[1:2] == (port,) for one in connections)
+
+    return await asyncio.to_thread(_first, listens)
 
 
 async def resumer(thread: str) -> int | None:
     """A second terminal on a thread serves it no tools, but its command may name the thread."""
-
-    def look() -> int | None:
-        for process in _running():
-            with suppress(psutil.Error):
-                if {"resume", thread} <= set(process.cmdline()):
-                    return process.pid
-        return None
-
-    return await asyncio.to_thread(look)
+    return await asyncio.to_thread(_first, lambda process: {"resume", thread} <= set(process.cmdline()))
 
 
 class Holder(Struct, frozen=True):

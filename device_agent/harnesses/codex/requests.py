@@ -12,12 +12,13 @@ import msgspec
 
 from device_agent.concurrency import Background
 from device_agent.harnesses.base import Host
-from device_agent.harnesses.codex.live import quietly
 from device_agent.harnesses.codex.server import Frame, Server
-from device_agent.harnesses.codex.wire import SERVER_NAME, Item, Record
+from device_agent.harnesses.codex.wire import Item, Wire
+from device_agent.harnesses.kit.processes import SERVER
+from device_agent.harnesses.kit.waiting import quietly
 
 
-class Request(Record, frozen=True):
+class Request(Wire, frozen=True):
     thread_id: str = ""
     item_id: str | None = None
     reason: str | None = None
@@ -47,7 +48,7 @@ def question(method: str, request: Request, files: list[str]) -> tuple[str, obje
             asked, details = "Have more permissions for this turn.", request.permissions
             decisions = {"permissions": details, "scope": "turn"}, {"permissions": {}, "scope": "turn"}
         case "mcpServer/elicitation/request" if (
-            request.server_name != SERVER_NAME
+            request.server_name != SERVER
             and request.requested_schema is not None
             and not request.requested_schema.get("properties")
         ):

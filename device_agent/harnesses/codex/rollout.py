@@ -4,20 +4,16 @@ The daemon tells permissions only to a subscriber, and a subscriber keeps a thre
 know them for an idle chat, and for one that runs outside the daemon.
 """
 
-import os
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import msgspec
 from msgspec import Struct
 
 from device_agent.harnesses.codex.access import NO_SANDBOX, READ_ONLY, WORKSPACE, Permissions
 from device_agent.harnesses.codex.wire import Policy
 from device_agent.harnesses.kit import jsonl
 
-# They are written at the start of each turn and at each change, so a tail has to span one turn's output.
-_TAILS = (128 << 10, 2 << 20, 32 << 20)
 _MARK = b'"approval_policy":'
 _ROOT = {"type": "special", "value": {"kind": "root"}}
 
@@ -62,31 +58,20 @@ class _Event(Struct, tag="event_msg"):
     payload: _Applied
 
 
-_LINE = msgspec.json.Decoder(_Context | _Event)
+_decode_settings = jsonl.decoder(_Context | _Event)
 
 
 def last_permissions(path: str | None) -> Permissions | None:
+    """They are written at the start of each turn and at each change."""
     if not path:
         return None
     with suppress(OSError), open(path, "rb") as file:  # there is none before the first prompt
-        size = os.fstat(file.fileno()).st_size
-        for length in _TAILS:
-            file.seek(max(0, size - length))
-            if (found := _last_in(file.read(length))) or length >= size:
-                return found
-    return None
-
-
-def _last_in(tail: bytes) -> Permissions | None:
-    end = len(tail)
-    while (mark := tail.rfind(_MARK, 0, end)) >= 0:
-        end = max(0, tail.rfind(b"\n", 0, mark))
-        with suppress(msgspec.DecodeError):  # half written, or some tool's output
-            payload = _LINE.decode(tail[end : tail.find(b"\n", mark)]).payload
-            found = payload.thread_settings if isinstance(payload, _Applied) else payload
-            return Permissions(
-                found.permission_profile.sandbox, found.approval_policy, found.approvals_reviewer
-            )
+        for line in jsonl.lines_backwards(file):
+            if _MARK in line and (row := _decode_settings(line)):
+                found = row.payload.thread_settings if isinstance(row, _Event) else row.payload
+                return Permissions(
+                    found.permission_profile.sandbox, found.approval_policy, found.approvals_reviewer
+                )
     return None
 
 

@@ -5,6 +5,7 @@ import itertools
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -65,16 +66,22 @@ def _gone() -> PeerhailError:
     return PeerhailError("harness_failed", "Codex's server went away. Try again, or run `peerhail doctor`.")
 
 
+type Hearer = Callable[[Server, Frame], object]
+
+
 class Server:
     """`heard` gets notifications and the server's own requests."""
 
     def __init__(
-        self, send: Callable[[bytes], Awaitable[object]], frames: AsyncIterator[str | bytes]
+        self,
+        send: Callable[[bytes], Awaitable[object]],
+        frames: AsyncIterator[str | bytes],
+        heard: Hearer | None = None,
     ) -> None:
         self._send = send
         self._numbers = itertools.count(1)
         self._calls: dict[int | str | None, asyncio.Future[Frame | None]] = {}
-        self.heard: Callable[[Frame], object] = lambda _: None
+        self._heard = heard or (lambda *_: None)
         self.reading = asyncio.create_task(self._read(frames))
 
     async def _read(self, frames: AsyncIterator[str | bytes]) -> None:
@@ -91,7 +98,7 @@ class Server:
         try:
             frame = msgspec.json.decode(data, type=Frame)
             if frame.method:
-                self.heard(frame)
+                self._heard(self, frame)
             elif (call := self._calls.get(frame.id)) and not call.done():
                 call.set_result(frame)
                 # The caller acts on its answer before any later event is heard.
@@ -153,7 +160,7 @@ class NoDaemon(PeerhailError):
 
 
 @asynccontextmanager
-async def shared(codex: Installation) -> AsyncIterator[Server]:
+async def shared(codex: Installation, heard: Hearer | None = None) -> AsyncIterator[Server]:
     try:
         # The link's own path may be too long for a socket address.
         socket = await unix_connect(
@@ -166,7 +173,7 @@ async def shared(codex: Installation) -> AsyncIterator[Server]:
     except (OSError, WebSocketException) as error:
         raise NoDaemon(error) from None
     try:
-        async with Server(lambda data: socket.send(data, text=True), aiter(socket)).session() as server:
+        async with Server(partial(socket.send, text=True), aiter(socket), heard).session() as server:
             yield server
     finally:
         await socket.close()

@@ -14,16 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Check, Connection, Harness, Host
+from device_agent.harnesses.base import Check, Connection, Harness, Host, Integration
 from device_agent.harnesses.codex import history
 from device_agent.harnesses.codex.adapter import Codex
 from device_agent.harnesses.codex.installation import NAME, TESTED_VERSION, Installation
 from device_agent.harnesses.codex.server import NoDaemon, Server, private, shared
-from device_agent.harnesses.codex.wire import SERVER_NAME
-from device_agent.harnesses.kit.processes import pipe_command
+from device_agent.harnesses.kit.processes import SERVER, pipe_command
 from device_agent.home import Home
 
-_KEY = f"mcp_servers.{SERVER_NAME}"
+_KEY = f"mcp_servers.{SERVER}"
 _CONNECT = f"peerhail connect {NAME}"
 
 
@@ -50,7 +49,7 @@ def _installed(codex: Installation) -> dict[str, Any]:
         raise PeerhailError(
             "bad_config", f"Cannot read {codex.config}: {error}. Mend it, then try again."
         ) from None
-    entry: dict[str, Any] = settings.get("mcp_servers", {}).get(SERVER_NAME, {})
+    entry: dict[str, Any] = settings.get("mcp_servers", {}).get(SERVER, {})
     return entry
 
 
@@ -111,7 +110,7 @@ def _restore_form(config: Path, before: bytes) -> None:
         draft.replace(config)
 
 
-class CodexIntegration:
+class CodexIntegration(Integration):
     def found(self, environ: Mapping[str, str]) -> bool:
         return Installation.of_shell(environ).program is not None
 
@@ -123,10 +122,7 @@ class CodexIntegration:
 
     async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connection:
         codex = Installation.of_shell(environ)
-        if not codex.program:
-            raise PeerhailError(
-                "not_found", f"`codex` is not on the PATH. Install Codex, then run `{_CONNECT}`."
-            )
+        codex.require_program()
         installed = _installed(codex)
         if _is_current(installed, home):
             return Connection([], settings=codex.as_settings())

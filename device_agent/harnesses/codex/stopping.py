@@ -4,11 +4,7 @@ from contextlib import suppress
 
 from device_agent.harnesses.codex import history
 from device_agent.harnesses.codex.server import Refusal, Server
-from device_agent.harnesses.codex.wire import Found, Page, Thread
-
-
-async def _thread(server: Server, id: str) -> Thread:
-    return (await server.call("thread/read", Found, threadId=id)).thread
+from device_agent.harnesses.codex.wire import Page
 
 
 async def interrupt(server: Server, thread: str, turn: str | None = None) -> None:
@@ -17,7 +13,7 @@ async def interrupt(server: Server, thread: str, turn: str | None = None) -> Non
     try:
         await server.do("turn/interrupt", threadId=thread, turnId=turn)
     except Refusal:
-        if (await _thread(server, thread)).status.active:  # else it ended by itself just now
+        if (await history.find(server, thread)).status.active:  # else it ended by itself just now
             raise
     await server.do("thread/backgroundTerminals/clean", threadId=thread)
 
@@ -26,7 +22,7 @@ async def _working_under(server: Server, chat: str) -> set[str]:
     found = set()
     for id in (await server.call("thread/loaded/list", Page[str])).data:
         with suppress(Refusal):  # unloaded meanwhile
-            thread = await _thread(server, id)
+            thread = await history.find(server, id)
             if thread.parent_thread_id and thread.session_id == chat and thread.status.active:
                 found.add(id)
     return found

@@ -5,13 +5,14 @@ So that such a chat is listed as closed, we follow the terminal's process, and t
 another thread to have left this one. Before mail goes in, `Live.attached` makes sure.
 """
 
-import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from device_agent.concurrency import Alarm
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.codex import programs
 from device_agent.harnesses.codex.server import Server
+from device_agent.harnesses.kit.waiting import within
 from device_agent.harnesses.kit.watching import Cancel, on_exit
 
 _ASK_S = 10
@@ -42,15 +43,10 @@ class Terminal:
         return bool(self.pid) and not self.left
 
     async def find(self) -> None:
-        try:
-            async with asyncio.timeout(_ASK_S):
-                port = await programs.terminal_port(self._server, self._thread)
-        except PeerhailError, TimeoutError:
-            return
-        if not port:
-            return
-        self._follow(await programs.listener(port) or await programs.resumer(self._thread))
-        self.left = not self.pid
+        with suppress(PeerhailError):
+            if port := await within(_ASK_S, programs.terminal_port(self._server, self._thread)):
+                self._follow(await programs.listener(port) or await programs.resumer(self._thread))
+                self.left = not self.pid
 
     def _follow(self, pid: int | None) -> None:
         self._cancel()

@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -13,12 +14,13 @@ from device_agent.harnesses.base import Chat, Host
 from device_agent.harnesses.codex import history
 from device_agent.harnesses.codex.daemon import Daemon
 from device_agent.harnesses.codex.installation import NAME, Installation
-from device_agent.harnesses.codex.live import Live, quietly
+from device_agent.harnesses.codex.live import Live
 from device_agent.harnesses.codex.outside import Outside
 from device_agent.harnesses.codex.requests import Request, Requests
 from device_agent.harnesses.codex.server import Frame, Refusal, Server
-from device_agent.harnesses.codex.wire import Event, Found, Page, Thread
+from device_agent.harnesses.codex.wire import Event, Item, Page, Thread
 from device_agent.harnesses.kit import speech, tag
+from device_agent.harnesses.kit.waiting import quietly
 from device_agent.model import Ability, Status
 
 _EVERYTHING = frozenset(Ability)
@@ -61,8 +63,9 @@ def _preview(thread: Thread) -> str:
 
 
 class Threads:
-    def __init__(self, host: Host, codex: Installation) -> None:
+    def __init__(self, host: Host, codex: Installation, taken: Callable[[Live, Item], object]) -> None:
         self._host = host
+        self._taken = taken
         self._background = Background()
         self._requests = Requests(host, self._background)
         self._stored: dict[str, Thread] = {}
@@ -74,7 +77,7 @@ class Threads:
         self.live: dict[str, Live] = {}
         self.started = host.shelf("codex started", Started)
         self.births = asyncio.Lock()  # held from a start until the agent knows whose chat it is
-        self.daemon = Daemon(codex, self._joined, self._parted)
+        self.daemon = Daemon(codex, self._hear, self._joined, self._parted)
         self.outside = Outside(codex, self._background, self._outside_changed)
 
     async def open(self) -> None:
@@ -156,7 +159,6 @@ class Threads:
 
     async def _joined(self, server: Server) -> None:
         """Loaded threads come first, so that none is taken for closed."""
-        server.heard = lambda frame: self._hear(server, frame)
         loaded = await server.call("thread/loaded/list", Page[str])
         await asyncio.gather(*(quietly(self.find(server, id)) for id in loaded.data))
         await self._list(server)
@@ -186,7 +188,7 @@ class Threads:
             deserted = before and await before.was_deserted()
             while True:
                 async with self.births:
-                    thread = (await server.call("thread/read", Found, threadId=id)).thread
+                    thread = await history.find(server, id)
                 if not thread.status.loaded:
                     return None
                 if not thread.is_chat:
@@ -199,6 +201,7 @@ class Threads:
                     thread,
                     self._background,
                     lambda: self.publish(id),
+                    self._taken,
                     needs_client=id not in self.started,
                 )
                 self._unreported.add(id)
@@ -206,9 +209,10 @@ class Threads:
                 if deserted and not live.terminal.shown:
                     live.terminal.leave()
                 for other, steps in resting.items():
-                    if live.terminal.shown and (other.terminal.pid, other.steps) == (
-                        live.terminal.pid,
-                        steps,
+                    if (
+                        live.terminal.shown
+                        and other.terminal.pid == live.terminal.pid
+                        and other.steps == steps
                     ):
                         other.terminal.leave()
                 if not live.gone:  # else it may have been loaded anew already
@@ -246,7 +250,7 @@ class Threads:
     async def _refresh(self, id: str) -> None:
         async with self.daemon.any_server() as server:
             with suppress(Refusal):
-                thread = (await server.call("thread/read", Found, threadId=id)).thread
+                thread = await history.find(server, id)
                 if thread.is_chat:
                     self._store(thread)
 

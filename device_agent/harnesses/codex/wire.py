@@ -10,22 +10,21 @@ from msgspec import Struct
 
 from device_agent.harnesses.kit import speech
 
-SERVER_NAME = "peerhail"  # of our MCP server, in Codex's settings
 CLIENT_ID_PREFIX = "peerhail-"  # tells what we put into a chat from what the person typed
 
 Policy = str | dict[str, dict[str, bool]]
 
 
-class Record(Struct, frozen=True, kw_only=True, rename="camel"):
+class Wire(Struct, frozen=True, kw_only=True, rename="camel"):
     pass
 
 
-class Page[T](Record, frozen=True):
+class Page[T](Wire, frozen=True):
     data: list[T]
     next_cursor: str | None = None
 
 
-class ThreadStatus(Record, frozen=True):
+class ThreadStatus(Wire, frozen=True):
     type: str
     active_flags: list[str] = []
 
@@ -38,7 +37,7 @@ class ThreadStatus(Record, frozen=True):
         return self.type != "notLoaded"
 
 
-class Thread(Record, frozen=True):
+class Thread(Wire, frozen=True):
     id: str
     cwd: str
     status: ThreadStatus
@@ -60,7 +59,7 @@ class Thread(Record, frozen=True):
         return self.source in ("cli", "vscode") and not (self.ephemeral or self.parent_thread_id)
 
 
-class Found(Record, frozen=True):
+class Found(Wire, frozen=True):
     thread: Thread
 
 
@@ -68,28 +67,28 @@ class Config(Struct, frozen=True):
     mcp_servers: dict[str, Any] = {}
 
 
-class Configured(Record, frozen=True):
+class Configured(Wire, frozen=True):
     config: Config
 
 
-class Command(Record, frozen=True):
+class Command(Wire, frozen=True):
     """One that is running."""
 
     item_id: str
 
 
-class Sandbox(Record, frozen=True):
+class Sandbox(Wire, frozen=True):
     type: str
 
 
-class Resumed(Record, frozen=True):
+class Resumed(Wire, frozen=True):
     thread: Thread
     approval_policy: Policy
     sandbox: Sandbox
     approvals_reviewer: str = "user"
 
 
-class ThreadSettings(Record, frozen=True):
+class ThreadSettings(Wire, frozen=True):
     approval_policy: Policy
     sandbox_policy: Sandbox
     cwd: str
@@ -98,15 +97,15 @@ class ThreadSettings(Record, frozen=True):
     effort: str | None = None
 
 
-class Part(Record, frozen=True):
+class Part(Wire, frozen=True):
     text: str = ""
 
 
-class Change(Record, frozen=True):
+class Change(Wire, frozen=True):
     path: str
 
 
-class Item(Record, frozen=True):
+class Item(Wire, frozen=True):
     type: str
     id: str = ""
     client_id: str | None = None
@@ -131,16 +130,15 @@ class Item(Record, frozen=True):
         return self.type == "userMessage" and not (self.client_id or "").startswith(CLIENT_ID_PREFIX)
 
 
-class Entry(Record, frozen=True):
-    turn_id: str
+class ListedItem(Wire, frozen=True):
     item: Item
 
 
-class Failure(Record, frozen=True):
+class Failure(Wire, frozen=True):
     message: str
 
 
-class Turn(Record, frozen=True):
+class CodexTurn(Wire, frozen=True):
     id: str
     status: str
     items: list[Item] = []
@@ -148,11 +146,11 @@ class Turn(Record, frozen=True):
     error: Failure | None = None
 
 
-class Begun(Record, frozen=True):
-    turn: Turn
+class Begun(Wire, frozen=True):
+    turn: CodexTurn
 
 
-class Event(Record, frozen=True):
+class Event(Wire, frozen=True):
     """The parameters of every notification that we follow."""
 
     thread_id: str = ""
@@ -160,7 +158,7 @@ class Event(Record, frozen=True):
     status: ThreadStatus | None = None
     thread_name: str | None = None
     thread_settings: ThreadSettings | None = None
-    turn: Turn | None = None
+    turn: CodexTurn | None = None
     item: Item | None = None
     request_id: int | str | None = None
 

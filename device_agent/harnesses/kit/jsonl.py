@@ -4,8 +4,9 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeForm
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +14,8 @@ from msgspec import Struct
 from device_agent.harnesses.base import Past
 
 LONGEST_ROW = 64 << 20
+# How far a read goes back. A turn that began before this is shown without its prompt.
+READ_BYTES = 32 << 20
 _CHUNK = 1 << 16
 _SCANS_KEPT = 256
 _SEAM = 512
@@ -20,7 +23,7 @@ _SEAM = 512
 _ESCAPE = re.compile(r"(\\ud[89ab]..\\ud[c-f]..|\\\\)|\\ud[89a-f]..", re.IGNORECASE)
 
 
-def decoder[T](row_type: type[T]) -> Callable[[bytes], T | None]:
+def decoder[T](row_type: TypeForm[T]) -> Callable[[bytes], T | None]:
     """It gives None for a row that is half written, or of another shape."""
     decode = msgspec.json.Decoder(row_type).decode
 
@@ -39,12 +42,26 @@ def decoder[T](row_type: type[T]) -> Callable[[bytes], T | None]:
     return tolerant
 
 
+def document[T](path: Path, shape: type[T]) -> T | None:
+    """A file that is one JSON value. None if it is missing, half written or of another shape."""
+    with suppress(OSError):
+        return decoder(shape)(path.read_bytes())
+    return None
+
+
+def size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
+
+
 def lines(file: BinaryIO) -> Iterator[bytes]:
     """From where the file stands. A line that is too long for a row comes in pieces."""
     return iter(lambda: file.readline(LONGEST_ROW), b"")
 
 
-def lines_backwards(file: BinaryIO, budget: int) -> Iterator[bytes]:
+def lines_backwards(file: BinaryIO, budget: int = READ_BYTES) -> Iterator[bytes]:
     position = file.seek(0, os.SEEK_END)
     floor = max(0, position - budget)
     ending: list[bytes] = []  # the pieces of a line whose start is not read yet, last first
@@ -59,6 +76,25 @@ def lines_backwards(file: BinaryIO, budget: int) -> Iterator[bytes]:
         position = start
     if not floor:
         yield b"".join(reversed(ending))
+
+
+class Tail:
+    """What is added to a log from now on."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.start = self._at = size(path)
+
+    def lines(self) -> list[bytes]:
+        """The whole lines since the last call, as far as one read goes."""
+        try:
+            with self.path.open("rb") as file:
+                data = os.pread(file.fileno(), min(READ_BYTES, max(0, size(self.path) - self._at)), self._at)
+        except OSError:
+            return []
+        end = data.rfind(b"\n") + 1 or (len(data) if len(data) == READ_BYTES else 0)
+        self._at += end
+        return data[:end].split(b"\n")
 
 
 class _Scanned(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import tempfile
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Mapping, Sequence
@@ -11,9 +12,12 @@ from typing import Any
 
 from device_agent import launcher
 from device_agent.errors import PeerhailError
+from device_agent.harnesses.base import Check
 from device_agent.harnesses.origin import MARKS
 from device_agent.home import Home
 from device_agent.text import one_line
+
+SERVER = "peerhail"  # the name under which a chat is given our MCP server
 
 _RUN_S = 120  # the first start of Codex's daemon copies the program, some 400 MB
 _LAST_WORDS = 500
@@ -46,6 +50,10 @@ def module_command(module: str, home: Home) -> list[str]:
 def pipe_command(home: Home) -> list[str]:
     """The MCP server, as a harness is to start it."""
     return module_command("device_agent.mcp.pipe", home)
+
+
+def find(program: str, environ: Mapping[str, str]) -> str | None:
+    return shutil.which(program, path=environ.get("PATH", ""))
 
 
 def chat_environment() -> dict[str, str]:
@@ -95,3 +103,11 @@ async def run(
         said = one_line(errors.decode(errors="replace") or output)[-_LAST_WORDS:]
         raise PeerhailError("harness_failed", f"`{name}` failed: {said or f'status {process.returncode}'}")
     return output
+
+
+def version_check(harness: str, title: str, version: str, tested: str, install: str) -> Check:
+    """`install` is the command that brings the tested version."""
+    if version == tested:
+        return Check(harness, True, f"{title} {version}, the version that peerhail was tested with.")
+    finding = f"{title} is {version}, and peerhail was tested with {tested}. It may work all the same."
+    return Check(harness, False, finding, f"If its chats misbehave, upgrade peerhail or run `{install}`.")

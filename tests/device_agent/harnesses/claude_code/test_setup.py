@@ -88,7 +88,7 @@ async def test_doctor_names_each_thing_that_is_wrong(tmp_path, home, environ):
 def test_a_started_chat_is_never_wider_than_asked(tmp_path, access, usual, mode):
     """Promise 6."""
     write(tmp_path / "settings.json", {"permissions": {"defaultMode": usual}})
-    assert mode_for(access, None, Installation(str(tmp_path))) == mode
+    assert mode_for(access, None, Installation({"folder": str(tmp_path)})) == mode
 
 
 LABEL = '<peerhail-message id="aa" parcel="bb">'

@@ -64,7 +64,7 @@ def test_reading_700_megabytes_takes_only_their_end(path, monkeypatch):
     assert transcripts.summary(path) == transcripts.Summary("Large", "/p", "cli")
     assert 0 < sum(sizes) < 1 << 20
     assert transcripts.read(path, 3).turns == [Turn("Question", "Answer")]
-    assert sum(sizes) < 2 * transcripts.READ_BYTES
+    assert sum(sizes) < 2 * jsonl.READ_BYTES
     assert transcripts.holds(path, "abc123", None) is None
 
 
@@ -89,7 +89,7 @@ def test_a_message_counts_as_shown_only_where_the_model_got_it(path):
         said(LABELLED),
         joined(f"> {LABELLED}"),
     )
-    offset = transcripts.size(path)
+    offset = jsonl.size(path)
     assert transcripts.holds(path, "abc123", None) is False
     write(path, joined(LABELLED))
     assert transcripts.holds(path, "abc123", offset) is transcripts.holds(path, "abc123", None) is True
