@@ -6,8 +6,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from device_agent.concurrency import Signal
-from device_agent.harnesses import speech
 from device_agent.harnesses.base import Chat
+from device_agent.harnesses.kit import speech
 from device_agent.model import Clock, Status
 from device_agent.parts import Part
 from device_agent.rules import limits

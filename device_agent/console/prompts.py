@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 import msgspec
 
-from device_agent.harnesses import tag
+from device_agent.harnesses.kit import tag
 from device_agent.model import Value
 from device_agent.rules import labels
 

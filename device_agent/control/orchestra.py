@@ -12,7 +12,7 @@ from device_agent.concurrency import Background
 from device_agent.config import Config, Role
 from device_agent.control.starts import Plan, Starts
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.speech import title_from
+from device_agent.harnesses.kit.speech import title_from
 from device_agent.model import Ability, Access, Clock, Level, Outcome, Status, Value, Why, moment, new_id
 from device_agent.parts import Part
 from device_agent.rules import labels, limits

@@ -18,7 +18,7 @@ from device_agent.control.installations import Installations, harness_of
 from device_agent.errors import PeerhailError
 from device_agent.harnesses import catalog, script
 from device_agent.harnesses.base import Chat, Harness, Launch
-from device_agent.harnesses.speech import title_from
+from device_agent.harnesses.kit.speech import title_from
 from device_agent.link.membership import Membership
 from device_agent.link.schema import Author
 from device_agent.messages.admission import check_hops

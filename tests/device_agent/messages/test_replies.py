@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from device_agent.approvals import stalls
 from device_agent.control.starts import Plan
-from device_agent.harnesses import speech
+from device_agent.harnesses.kit import speech
 from device_agent.model import Ending, Status
 from device_agent.rules import labels, limits
 from device_agent.rules.caller import PERSON, Caller
