@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
+
+from device_agent.errors import PeerhailError
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +42,6 @@ class Signal:
             waiters.discard(woken)
             if not waiters:
                 del self._waiters[key]
-
-    async def within[T](self, seconds: float | None, key: str, look: Callable[[], T | None]) -> T | None:
-        """As `until`, but None when that time has passed."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                return await self.until(key, look)
-        return None
 
 
 class Shutdown(asyncio.Event):
@@ -128,3 +123,20 @@ async def first[T](*works: Coroutine[Any, Any, T]) -> T:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def within[T](seconds: float | None, work: Awaitable[T]) -> T | None:
+    """None when the time is up first."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            return await work
+    return None
+
+
+async def quietly[T](work: Awaitable[T]) -> T | None:
+    """For work that nobody waits for, on a chat or a program that can go away at any time."""
+    try:
+        return await work
+    except PeerhailError as error:
+        log.info("%s", error)
+        return None

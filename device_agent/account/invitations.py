@@ -19,7 +19,7 @@ from broker.protocol.roster import Roster
 from broker.protocol.wire import encode
 from device_agent.account import joining
 from device_agent.account.account import Account
-from device_agent.concurrency import Background, Signal
+from device_agent.concurrency import Background, Signal, within
 from device_agent.errors import PeerhailError
 from device_agent.link.friends import Friend, Friends
 from device_agent.link.link import Link
@@ -82,7 +82,7 @@ class Invitations(Part):
         """Waits until the invitation is used."""
         one = self._open.get(invitation.rendezvous)
         if one and (
-            paired := await self._paired.within(one.expires_at - self._clock(), "", lambda: one.paired)
+            paired := await within(one.expires_at - self._clock(), self._paired.until("", lambda: one.paired))
         ):
             return paired
         raise PeerhailError("timeout", "The invite expired before it was used.")
@@ -109,7 +109,7 @@ class Invitations(Part):
             log.warning("a pairing failed: %r", error)
             snag = "failed"
         entries = [] if snag else self._membership.require().entries
-        session.send(frames.Answer(frame.knock, encode(joining.Verdict(entries, snag))))
+        session.send(frames.Answer(frame.knock, encode(joining.Admittance(entries, snag))))
 
     async def _consider(self, frame: frames.Knocked) -> joining.Snag | None:
         one = self._open.get(frame.rendezvous)

@@ -31,7 +31,7 @@ class Befriend(Record, frozen=True):
 Snag = Literal["used", "name_taken", "failed"]
 
 
-class Verdict(Record, frozen=True):
+class Admittance(Record, frozen=True):
     entries: list[Entry] = []
     snag: Snag | None = None
 
@@ -39,7 +39,7 @@ class Verdict(Record, frozen=True):
 decode_petition: Decoder[Petition] = Decoder(Petition, "a petition")
 decode_candidate: Decoder[Candidate] = Decoder(Candidate, "a candidate")
 decode_befriend: Decoder[Befriend] = Decoder(Befriend, "a friend's roster")
-_decode_verdict: Decoder[Verdict] = Decoder(Verdict, "a verdict")
+_decode_verdict: Decoder[Admittance] = Decoder(Admittance, "a verdict")
 
 _SNAGS = {
     "used": ("invite_used", "That invite is used or expired. Ask for a new one."),

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from broker.protocol.names import fold
 from device_agent.chats import addresses
 from device_agent.checkouts.checkouts import Checkouts
-from device_agent.concurrency import Signal
+from device_agent.concurrency import Signal, within
 from device_agent.config import Config
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat, Harness
@@ -134,8 +134,9 @@ class Registry(Part):
     async def decided(self, id: str) -> None:
         """For what a chat passes on: one that is only being traced is not to be taken for private."""
         if self.privacy.verdict(id) is Verdict.UNDECIDED:
-            await self.privacy.changed.within(
-                _DECISION_S, id, lambda: self.privacy.verdict(id) is not Verdict.UNDECIDED
+            await within(
+                _DECISION_S,
+                self.privacy.changed.until(id, lambda: self.privacy.verdict(id) is not Verdict.UNDECIDED),
             )
 
     def check_may_act(self, id: str) -> None:

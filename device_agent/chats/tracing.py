@@ -8,7 +8,7 @@ from device_agent.chats.registry import Registry
 from device_agent.checkouts.checkouts import Checkouts
 from device_agent.checkouts.folders import identity
 from device_agent.checkouts.places import locate
-from device_agent.concurrency import Background, Signal
+from device_agent.concurrency import Background, Signal, within
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Past
 from device_agent.parts import Part
@@ -95,7 +95,7 @@ class Tracer(Part):
     async def catch_up(self) -> None:
         """Gives the chats that are being traced a moment, so that a public one is not missed."""
         if self._working and self._privacy.in_use:
-            await self._rested.within(_BRIEFLY_S, "", lambda: not self._working)
+            await within(_BRIEFLY_S, self._rested.until("", lambda: not self._working))
 
     async def trace_now(self, id: str) -> None:
         """Between reading a chat's words and showing them: it may just have said them somewhere private."""

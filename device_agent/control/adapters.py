@@ -14,7 +14,7 @@ from device_agent.control.harness_host import HarnessHost
 from device_agent.control.installations import Installations, harness_of
 from device_agent.errors import PeerhailError
 from device_agent.harnesses import catalog, script
-from device_agent.harnesses.base import Check, Connection, Line
+from device_agent.harnesses.base import Check, Connected, Line
 from device_agent.harnesses.origin import Origin
 from device_agent.harnesses.script import Arrival, Listener, Scripts
 from device_agent.messages.sending import Sending
@@ -85,7 +85,7 @@ class Adapters(Part):
         for adapter in self._registry.harnesses.values():
             await adapter.close()
 
-    async def connect(self, name: str, environ: Mapping[str, str], *, dry_run: bool) -> Connection:
+    async def connect(self, name: str, environ: Mapping[str, str], *, dry_run: bool) -> Connected:
         """Adds the installation that this shell would run. The harness's others stay connected."""
         installations = self._installations
         connection = await catalog.integration(name, self._host.config.checked()).connect(

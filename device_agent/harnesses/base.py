@@ -250,7 +250,7 @@ class Check(Struct, frozen=True):
     fix: str | None = None
 
 
-class Connection(Struct, frozen=True):
+class Connected(Struct, frozen=True):
     """What `connect` did, or with `dry_run` would do."""
 
     changes: list[str]
@@ -274,7 +274,7 @@ class Integration(ABC):
         return ""
 
     @abstractmethod
-    async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connection: ...
+    async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connected: ...
 
     @abstractmethod
     async def disconnect(self, home: Home, settings: Mapping[str, str]) -> list[str]: ...

@@ -14,7 +14,7 @@ from broker.protocol.frames import Presence, Problem
 from broker.protocol.limits import MAX_ROSTER_GROWTH
 from broker.protocol.origin import Endpoint
 from broker.protocol.roster import Roster, Standing
-from device_agent.concurrency import Signal
+from device_agent.concurrency import Signal, within
 from device_agent.errors import PeerhailError
 from device_agent.link.membership import Membership
 from device_agent.link.problems import BrokerRefusal
@@ -93,7 +93,7 @@ class Link:
         try:
             if task and self.session:
                 self.session.send(frames.Goodbye())
-                await self.changed.within(_GOODBYE_S, "", lambda: not self.session)
+                await within(_GOODBYE_S, self.changed.until("", lambda: not self.session))
         except asyncio.CancelledError:
             self._task = task  # it dials again, and the next `start` must not add a second one
             raise

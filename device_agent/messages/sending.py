@@ -11,6 +11,7 @@ from device_agent.chats.directory import Directory
 from device_agent.chats.local import check_in_use
 from device_agent.chats.registry import Registry
 from device_agent.chats.turns import Turns
+from device_agent.concurrency import within
 from device_agent.errors import PeerhailError
 from device_agent.link.link import Link
 from device_agent.link.schema import Author, Mail, Message, Notice
@@ -130,7 +131,7 @@ class Sending(Part):
             self._transfer.send(peer, mail, from_chat=caller.chat, shown_to=shown_to)
             # Mail that will be posted shares the commit that comes before its post.
             await self._database.durable(hurry=peer == HERE or not self._link.session)
-            await self._outbox.changed.within(SETTLE_S, mail.id, lambda: self._is_settled(mail.id))
+            await within(SETTLE_S, self._outbox.changed.until(mail.id, lambda: self._is_settled(mail.id)))
             return self.report(self.sent(caller, mail.id))
         except asyncio.CancelledError:
             if (sent := self._outbox.get(mail.id)) and sent.state.failed:
@@ -179,7 +180,7 @@ class Sending(Part):
     async def report_after(self, caller: Caller, id: str, finding: Finding) -> Report:
         """A reply can overtake the receipt, which takes the slower lane. Give that a moment."""
         if finding.outcome in (Outcome.FINISHED, Outcome.UNDELIVERED):
-            await self._outbox.changed.within(SETTLE_S, id, lambda: self.sent(caller, id).state.final)
+            await within(SETTLE_S, self._outbox.changed.until(id, lambda: self.sent(caller, id).state.final))
         report = replace(self.report(self.sent(caller, id)), reply=finding.reply)
         if finding.outcome is Outcome.FINISHED and finding.why:
             return replace(report, code=finding.why.code, reason=finding.why.message)

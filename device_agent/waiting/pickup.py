@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from device_agent.concurrency import first
+from device_agent.concurrency import first, within
 from device_agent.harnesses.base import Parcel
 from device_agent.harnesses.script import Listener, Scripts
 from device_agent.link.schema import Mail, Message
@@ -57,7 +57,7 @@ class Pickup:
             return parcel, turn
 
         async def gone() -> None:
-            await handover.changed.within(_HAND_OVER_S, chat, lambda: not handover.has_mail(chat))
+            await within(_HAND_OVER_S, handover.changed.until(chat, lambda: not handover.has_mail(chat)))
 
         return await first(taking(), gone())
 

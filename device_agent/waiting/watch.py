@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -14,7 +13,7 @@ from device_agent.chats.local import LocalChats, check_in_use, shareable
 from device_agent.chats.peer_cache import PeerCache
 from device_agent.chats.registry import Registry
 from device_agent.chats.turns import Turns
-from device_agent.concurrency import first
+from device_agent.concurrency import first, within
 from device_agent.errors import CUT_SHORT, EARLIER, NO_REPLY, PeerhailError
 from device_agent.link.link import Link
 from device_agent.link.questions import ANSWER_S
@@ -174,7 +173,7 @@ class Watch(Part):
         """Until the device is online, or for a lease: it may have been revoked meanwhile."""
         if self._link.is_online(device):
             await asyncio.sleep(_PAUSE_S)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(LEASE_S):
-                online = partial(self._link.is_online, device)
-                await first(self._link.seen.until(device, online), self._link.changed.until("", online))
+        online = partial(self._link.is_online, device)
+        await within(
+            LEASE_S, first(self._link.seen.until(device, online), self._link.changed.until("", online))
+        )

@@ -7,7 +7,9 @@ Those that close it come last.
 import json
 import pkgutil
 import time
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -70,17 +72,34 @@ class Subject:
             self.closed = True
 
 
-@pytest.fixture(scope="module", params=DRIVERS, ids=lambda driver: driver.name)
-def subject(request):
+@contextmanager
+def new_subject(kind):
     with Model() as model, Machine(model) as machine:
         desk = Computer(machine, "desk")
         desk.start()
         try:
-            yield Subject(request.param(desk, model))
+            yield Subject(kind(desk, model))
         finally:
             desk.close()
         assert "Traceback" not in desk.log(), desk.log()
     assert not model.errors, "\n".join(model.errors)
+
+
+@pytest.fixture(scope="module", params=DRIVERS, ids=lambda driver: driver.name)
+def shared(request):
+    with ExitStack() as stack:
+        yield SimpleNamespace(kind=request.param, stack=stack, subject=None, line=0)
+
+
+@pytest.fixture
+def subject(shared, request):
+    """A parallel job can take over earlier checks after it has closed its chat. It then opens another."""
+    line = request.function.__code__.co_firstlineno
+    if not shared.subject or (shared.subject.closed and line < shared.line):
+        shared.stack.close()
+        shared.subject = shared.stack.enter_context(new_subject(shared.kind))
+    shared.line = line
+    return shared.subject
 
 
 # Under their usual names, so that a failure shows the model's requests, the agent's log and the terminals.

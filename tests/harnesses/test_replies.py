@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
@@ -124,6 +125,26 @@ def test_a_claude_chat_works_on_when_peerhail_is_installed_anew(model, desk):
     assert all(
         check["ok"] for check in desk.json("doctor", check=False)["checks"] if check["subject"] != "link"
     )
+
+
+def test_a_turn_that_passes_unseen_and_with_no_hooks_still_gives_its_reply(model, desk):
+    desk.connect("claude")
+    chat = Claude(desk)
+    chat.run(model, Say("With hooks."))
+    Path(desk.home.launcher).write_text("exit 127\n")
+    agent = psutil.Process(desk.call("status")["pid"])
+    (pipe,) = [one for one in desk.machine.processes() if "claude_code.pipe" in str(one.cmdline())]
+    pipe.suspend()
+    message = chat.send(model.script(Say("With no hooks.")))
+    agent.suspend()
+    try:
+        pipe.resume()
+        chat.terminal.wait_for("With no hooks.")
+        entry = next((desk.machine.home / ".claude/sessions").glob("*.json"))
+        wait_until(lambda: '"idle"' in entry.read_text(), "the end of the turn")
+    finally:
+        agent.resume()
+    assert desk.call("await_reply", id=message, timeout=30)["reply"] == "With no hooks."
 
 
 def test_a_started_chat_at_a_permission_dialog_is_told_of(model, desk, new_page):

@@ -145,7 +145,7 @@ def test_the_broker_cannot_swap_the_keys_in_a_pairing_or_the_roster_that_comes_b
         return replace(frame, payload=encode(replace(joining.decode_petition(frame.payload), body=body)))
 
     def swap_roster(device, frame):
-        forged = joining.Verdict(Roster.found(Signer(b"x" * 32), intruder, "desk", 1).entries)
+        forged = joining.Admittance(Roster.found(Signer(b"x" * 32), intruder, "desk", 1).entries)
         return frames.Answered(encode(forged)) if isinstance(frame, frames.Answered) else frame
 
     for world.relay.meddle in (swap_keys, swap_roster):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from device_agent.config import Settings
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.acp.agents import TESTED_VERSIONS, Agent, entry
-from device_agent.harnesses.base import Check, Connection, Harness, Host, Integration
+from device_agent.harnesses.base import Check, Connected, Harness, Host, Integration
 from device_agent.harnesses.kit import processes
 from device_agent.home import Home
 lazy from device_agent.harnesses.acp.adapter import AcpChats
@@ -29,7 +29,7 @@ class AcpIntegration(Integration):
     def found(self, environ: Mapping[str, str]) -> bool:
         return bool(self._agent.entry.command and self._find(environ))
 
-    async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connection:
+    async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connected:
         name, place = self._agent.name, self._find(environ)
         program = (self._agent.entry.command or [name])[0]
         if not place:
@@ -44,7 +44,7 @@ class AcpIntegration(Integration):
         ]
         if name not in TESTED_VERSIONS:
             notes.append(f"peerhail has not been tested with {name}.")
-        return Connection([f"Remember that {name} is {place}"], notes, {program: place})
+        return Connected([f"Remember that {name} is {place}"], notes, {program: place})
 
     async def disconnect(self, home: Home, settings: Mapping[str, str]) -> list[str]:
         return [f"Forget where {self._agent.name} is, and end the chats that peerhail runs in it"]

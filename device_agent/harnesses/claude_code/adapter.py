@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from device_agent.concurrency import Background
+from device_agent.concurrency import Background, within
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat, Harness, Host, Launch, Line, Parcel, Past
 from device_agent.harnesses.claude_code import NAME, launching, reading, rows, transcripts
@@ -20,7 +20,6 @@ from device_agent.harnesses.claude_code.installation import Installation
 from device_agent.harnesses.claude_code.roll import Roll
 from device_agent.harnesses.claude_code.session import ClaudeSession
 from device_agent.harnesses.kit import jsonl, tag
-from device_agent.harnesses.kit.waiting import within
 from device_agent.harnesses.origin import Origin
 from device_agent.model import WIDEST, Access, Transcript
 

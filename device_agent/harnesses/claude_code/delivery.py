@@ -32,6 +32,7 @@ class Delivery(ParcelOut):
         self.text = envelope.sealed(parcel.text)
         self.tail = jsonl.Tail(transcript)
         self.posted = False
+        self.taken = False
         self.answered = False  # the model has replied since
         self._held = False
         self._blocked = False
@@ -49,6 +50,7 @@ class Delivery(ParcelOut):
     def look(self) -> None:
         for row in rows(self.tail.lines()):
             if self.is_in(row.prompt or ""):
+                self.taken = True
                 self.end(self.parcel.taken)
             elif row.notice.startswith("Held peer message") and envelope.SENDER in row.notice:
                 self._held = True

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from device_agent.concurrency import within
 from device_agent.harnesses.claude_code import transcripts
 from device_agent.harnesses.claude_code.delivery import SETTLE_S
 from device_agent.harnesses.claude_code.session import ClaudeSession
 from device_agent.harnesses.kit import speech, watching
-from device_agent.harnesses.kit.waiting import within
 from device_agent.model import Ending, Transcript, Turn
 
 # With no last words to look for, nothing says whether more will come. Rows are written every 100 ms.

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from device_agent.concurrency import Signal
+from device_agent.concurrency import Signal, within
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat, Host, Launch, Line, Parcel
 from device_agent.harnesses.claude_code import NAME, TRACES, envelope, history, transcripts
@@ -22,7 +22,6 @@ from device_agent.harnesses.claude_code.installation import (
     is_automation,
 )
 from device_agent.harnesses.kit import jsonl, watching
-from device_agent.harnesses.kit.waiting import within
 from device_agent.model import Ability, Access, Status
 
 PARCEL_MESSAGES = 8
@@ -235,9 +234,13 @@ class ClaudeSession:
             return "refuse" in self._installation.values("crossSessionInbound", entry=self.entry)
 
         def ended() -> None:
+            # With no hook only the entry tells of a turn, and a short one can pass unseen.
+            if delivery.taken and not (delivery.admitted or self.in_turn):
+                self.in_turn, self._turn_began = True, posted_at
             self.delivery = None
             self.update()
 
+        posted_at = time.time()
         delivery = self.delivery = Delivery(parcel, self.transcript, refuses, ended)
         self.update()
         return delivery

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Check, Connection, Harness, Host, Integration
+from device_agent.harnesses.base import Check, Connected, Harness, Host, Integration
 from device_agent.harnesses.claude_code import NAME, TRACES, plugin
 from device_agent.harnesses.claude_code.adapter import ClaudeCode
 from device_agent.harnesses.claude_code.installation import Installation, Trace, folder_of, is_automation
@@ -56,7 +56,7 @@ class ClaudeIntegration(Integration):
     def place_of(self, settings: Mapping[str, str]) -> str:
         return os.path.realpath(settings["folder"])
 
-    async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connection:
+    async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connected:
         if not (program := processes.find(NAME, environ)):
             raise PeerhailError(
                 "not_found", f"`claude` is not on PATH. Install Claude Code, then run `{_AGAIN}`."
@@ -89,7 +89,7 @@ class ClaudeIntegration(Integration):
         notes = list(_NOTES)
         if earlier and earlier.home != home.path:
             notes.append(f"This replaces its connection to the agent at {earlier.home}.")
-        return Connection(changes, notes, settings)
+        return Connected(changes, notes, settings)
 
     async def disconnect(self, home: Home, settings: Mapping[str, str]) -> list[str]:
         shutil.rmtree(home.file(TRACES), ignore_errors=True)

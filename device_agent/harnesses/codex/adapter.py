@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from device_agent.concurrency import quietly
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Chat, Harness, Host, Launch, Parcel, Past
 from device_agent.harnesses.codex import callers, history, rollout, stopping
@@ -18,7 +19,6 @@ from device_agent.harnesses.codex.server import Server
 from device_agent.harnesses.codex.threads import Started, Threads
 from device_agent.harnesses.codex.wire import CLIENT_ID_PREFIX, Configured, Resumed, text_input
 from device_agent.harnesses.kit import jsonl
-from device_agent.harnesses.kit.waiting import quietly
 from device_agent.harnesses.origin import Origin
 from device_agent.model import Access, Status, Transcript, new_id
 

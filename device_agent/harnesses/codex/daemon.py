@@ -5,11 +5,10 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from device_agent.concurrency import Alarm, Background, Signal
+from device_agent.concurrency import Alarm, Background, Signal, within
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.codex.installation import Installation
 from device_agent.harnesses.codex.server import Hearer, NoDaemon, Server, private, shared
-from device_agent.harnesses.kit.waiting import within
 from device_agent.harnesses.kit.watching import Cancel, follow
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from device_agent.concurrency import Alarm, Background, Signal
+from device_agent.concurrency import Alarm, Background, Signal, quietly, within
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.base import Host
 from device_agent.harnesses.codex import history, rollout, stopping
@@ -32,7 +32,6 @@ from device_agent.harnesses.codex.wire import (
     Thread,
     ThreadStatus,
 )
-from device_agent.harnesses.kit.waiting import quietly, within
 from device_agent.harnesses.kit.watching import Cancel, on_change
 from device_agent.model import WIDEST, Access, Status
 

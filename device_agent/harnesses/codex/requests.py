@@ -10,12 +10,11 @@ from typing import Any
 
 import msgspec
 
-from device_agent.concurrency import Background
+from device_agent.concurrency import Background, quietly
 from device_agent.harnesses.base import Host
 from device_agent.harnesses.codex.server import Frame, Server
 from device_agent.harnesses.codex.wire import Item, Wire
 from device_agent.harnesses.kit.processes import SERVER
-from device_agent.harnesses.kit.waiting import quietly
 
 
 class Request(Wire, frozen=True):

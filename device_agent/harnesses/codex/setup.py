@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from device_agent.errors import PeerhailError
-from device_agent.harnesses.base import Check, Connection, Harness, Host, Integration
+from device_agent.harnesses.base import Check, Connected, Harness, Host, Integration
 from device_agent.harnesses.codex import history
 from device_agent.harnesses.codex.adapter import Codex
 from device_agent.harnesses.codex.installation import NAME, TESTED_VERSION, Installation
@@ -120,19 +120,19 @@ class CodexIntegration(Integration):
     def place_of(self, settings: Mapping[str, str]) -> str:
         return os.path.realpath(Installation.of_settings(settings).home)
 
-    async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connection:
+    async def connect(self, home: Home, environ: Mapping[str, str], *, dry_run: bool) -> Connected:
         codex = Installation.of_shell(environ)
         codex.require_program()
         installed = _installed(codex)
         if _is_current(installed, home):
-            return Connection([], settings=codex.as_settings())
+            return Connected([], settings=codex.as_settings())
         if not _is_writable(codex):
             raise PeerhailError("bad_config", _by_hand(codex, home))
         if not dry_run:
             codex.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             await _write(codex, _entry(home))
         change = f"{'Update' if installed else 'Add'} the MCP server [{_KEY}] in {codex.config}"
-        return Connection([change], settings=codex.as_settings())
+        return Connected([change], settings=codex.as_settings())
 
     async def disconnect(self, home: Home, settings: Mapping[str, str]) -> list[str]:
         codex = Installation.of_settings(settings)

@@ -8,11 +8,10 @@ another thread to have left this one. Before mail goes in, `Live.attached` makes
 from collections.abc import Callable
 from contextlib import suppress
 
-from device_agent.concurrency import Alarm
+from device_agent.concurrency import Alarm, within
 from device_agent.errors import PeerhailError
 from device_agent.harnesses.codex import programs
 from device_agent.harnesses.codex.server import Server
-from device_agent.harnesses.kit.waiting import within
 from device_agent.harnesses.kit.watching import Cancel, on_exit
 
 _ASK_S = 10

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from device_agent.concurrency import Background
+from device_agent.concurrency import Background, quietly
 from device_agent.harnesses.base import Chat, Host
 from device_agent.harnesses.codex import history
 from device_agent.harnesses.codex.daemon import Daemon
@@ -20,7 +20,6 @@ from device_agent.harnesses.codex.requests import Request, Requests
 from device_agent.harnesses.codex.server import Frame, Refusal, Server
 from device_agent.harnesses.codex.wire import Event, Item, Page, Thread
 from device_agent.harnesses.kit import speech, tag
-from device_agent.harnesses.kit.waiting import quietly
 from device_agent.model import Ability, Status
 
 _EVERYTHING = frozenset(Ability)

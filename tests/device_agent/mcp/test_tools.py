@@ -9,6 +9,7 @@ from device_agent.control.starts import Plan
 from device_agent.errors import PeerhailError
 from device_agent.model import Access, Level, Status
 from device_agent.rules.caller import Caller
+from device_agent.waiting.bookmarks import Bookmarks
 from device_agent.waiting.waits import Waits
 from tests.support.mcp_chats import text_of
 from tests.support.waiting import soon
@@ -136,7 +137,7 @@ async def test_a_wait_for_all_outlasts_the_first_chat_and_reports_progress(desk,
         waiting = asyncio.create_task(
             chat.client.call_tool("wait_for_chats", arguments, progress_callback=note)
         )
-        await soon(lambda: desk.agent.parts[Waits]._waiting[me.chat])
+        await soon(lambda: len(desk.agent.parts[Bookmarks]._shelf) == 2)  # the wait knows where each stands
         desk.puppet.finish(quick, "first reply")
         await soon(lambda: progress)
         assert not waiting.done()
