@@ -27,7 +27,8 @@ from broker.store.store import Store
 from broker.store.topology import Topology
 from device_agent.concurrency import Alarm, Background
 from device_agent.link import envelopes, sealing
-from device_agent.link.schema import Message, decode_calls
+from device_agent.link.decoding import decode_calls
+from device_agent.link.schema import Message
 from device_agent.link.session import ACK_BYTES, ACK_DELAY_S
 from tests.support.brokers import RawDevice
 from tests.support.ports import free_port

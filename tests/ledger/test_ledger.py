@@ -7,9 +7,8 @@ from tests.ledger.fleet import FAULTS, Fleet
 
 # Put in the agents' way as `sitecustomize`: each message is transmitted once, and never again.
 NO_RESENDING = """
-from device_agent.messages import sequence
-from device_agent.messages import outbox
-delivery.retry_delay = delivery.bounce_delay = lambda *_, **__: 1e9
+from device_agent.messages import outbox, sequence
+sequence.retry_delay = sequence.bounce_delay = lambda *_, **__: 1e9
 outbox.Outbox.hurry = outbox.Outbox.resend = lambda *_, **__: None
 """
 
