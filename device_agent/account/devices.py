@@ -48,15 +48,8 @@ class Devices(Part):
             else seen.last_seen_ms and min(seen.last_seen_ms / 1000, _LATEST_S)
         )
         stale = self._link.session is None
-        return DeviceView(
-            member.id,
-            member.name,
-            seen.presence,
-            moment(at) if at else None,
-            False,
-            stale,
-            self._admission.policy(member.id),
-        )
+        policy, when = self._admission.policy(member.id), moment(at) if at else None
+        return DeviceView(member.id, member.name, seen.presence, when, False, stale, policy)
 
     def prune(self) -> None:
         """Only a revocation is for good. After a leave and a new invite, the same devices are met again."""

@@ -19,7 +19,8 @@ from device_agent.home import Home
 from device_agent.link.envelopes import Envelopes
 from device_agent.link.link import Link
 from device_agent.link.membership import Membership
-from device_agent.messages.transfer import Transfer
+from device_agent.messages.inbox import Inbox
+from device_agent.messages.outbox import Outbox
 from device_agent.model import Value, moment
 from device_agent.parts import Part
 
@@ -73,7 +74,8 @@ class Overview(Part):
     membership: Membership
     link: Link
     envelopes: Envelopes
-    transfer: Transfer
+    inbox: Inbox
+    outbox: Outbox
     pending: Pending
     adapters: Adapters
     invitations: Invitations
@@ -109,7 +111,7 @@ class Overview(Part):
             link=self.link.state,
             link_error=self.link.error or conflict,
             broker=Broker(url, running.pid if running else UNSET) if url else None,
-            waiting=Waiting(self.transfer.outbox.open_count(), self.transfer.inbox.open_count()),
+            waiting=Waiting(self.outbox.open_count(), self.inbox.open_count()),
             approvals=len(self.pending.all()),
             harnesses=self.adapters.connected(),
             config_error=problem.message if problem else None,

@@ -9,9 +9,7 @@ from device_agent.dispatch.action import Who, action
 from device_agent.dispatch.tool import ToolCall, tool
 from device_agent.families import family_order
 from device_agent.link.friends import Friends
-from device_agent.model import (
-    Clock,
-)
+from device_agent.model import Clock
 from device_agent.rules import limits
 from device_agent.rules.caller import Caller
 from device_agent.rules.labels import named

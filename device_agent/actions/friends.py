@@ -47,8 +47,8 @@ async def rename_friend(friends: Friends, *, name: str, to: str) -> None:
 
 
 @action(Who.PERSON, writes=True)
-async def remove_friend(friendship: Friendship, *, name: str) -> None:
-    friendship.end(name)
+async def remove_friend(friends: Friends, *, name: str) -> None:
+    friends.part_with(friends.require(name))
 
 
 @action(Who.ACTOR, log=_SENT, about="friend", slow=True, console=True)

@@ -103,10 +103,5 @@ class PeerRequests(Part):
     def turned_away(self, device: str) -> None:
         detail = "It asked for something that this device does not offer to others."
         self._activity.add(
-            Step(
-                "Remote Call Refused",
-                self._membership.name_of(device),
-                refusal="local_only",
-                detail=detail,
-            )
+            Step("Remote Call Refused", self._membership.name_of(device), refusal="local_only", detail=detail)
         )

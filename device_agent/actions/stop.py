@@ -11,12 +11,7 @@ from device_agent.dispatch import wording
 from device_agent.dispatch.action import Who, action
 from device_agent.dispatch.tool import ToolCall, tool
 from device_agent.errors import PeerhailError
-from device_agent.model import (
-    Ability,
-    ChatView,
-    Value,
-    new_id,
-)
+from device_agent.model import Ability, ChatView, Value, new_id
 from device_agent.rules import limits
 from device_agent.rules.activity import Step
 from device_agent.rules.caller import Caller

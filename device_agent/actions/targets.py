@@ -28,13 +28,10 @@ class Targets(Part):
     registry: Registry
     follows: Follows
 
-    async def anywhere(self, caller: Caller, address: str, step: Step) -> Target:
-        return step.aim(await self.directory.resolve(caller, address))
-
     async def several(self, caller: Caller, addresses: Sequence[str], step: Step) -> list[Target]:
         if len(addresses) > limits.CHATS_IN_A_WAIT:
             raise PeerhailError("too_long", f"One wait covers at most {limits.CHATS_IN_A_WAIT} chats.")
-        found = [await self.anywhere(caller, address, step) for address in addresses]
+        found = [step.aim(await self.directory.resolve(caller, address)) for address in addresses]
         targets = list({target.key: target for target in found}.values())
         step.target = ", ".join(map(str, targets)) or None
         return targets
@@ -46,7 +43,8 @@ class Targets(Part):
                 raise PeerhailError("usage", "Name a chat.")
             return self._own(caller.chat, step)
         names_another_device = self.directory.split(address)[1]
-        if names_another_device or not (target := await self.anywhere(caller, address, step)).local:
+        target = None if names_another_device else step.aim(await self.directory.resolve(caller, address))
+        if not (target and target.local):
             raise local_only(what)
         return target
 

@@ -62,8 +62,8 @@ class SocketLine(Part):
                     None, PeerhailError("usage", f"That is no JSON-RPC request of at most 8 MiB: {error}.")
                 )
                 return
-            if request.method == "mcp":
-                await self._mcp.serve(self, request.params)  # from here on the connection carries MCP
+            if request.method == "mcp":  # from here on the connection carries MCP
+                await self._mcp.serve(self, request.params, self.reader, self.writer)
                 return
             if len(self._calls) >= _MAX_CALLS:
                 self._fail(

@@ -66,8 +66,7 @@ class Directory(Part):
         if name in (fold(self._membership.name), self._membership.keys.id):
             return HERE
         return next(
-            (peer.id for peer in self._membership.peers() if name in (peer.id, fold(peer.name))),
-            None,
+            (peer.id for peer in self._membership.peers() if name in (peer.id, fold(peer.name))), None
         )
 
     def device(self, name: str) -> str:
@@ -106,9 +105,6 @@ class Directory(Part):
         more = sum(part.more for part in parts) + max(0, len(chats) - count)
         return Survey(chats[:count], more, sorted(failures, key=lambda one: one.device))
 
-    def _unreachable(self, device: str, error: PeerhailError) -> Unreachable:
-        return Unreachable(self._membership.name_of(device), error.message)
-
     async def _list_one(
         self, caller: Caller, device: str, wanted: ListChats, failures: list[Unreachable], *, alone: bool
     ) -> Listing:
@@ -125,7 +121,7 @@ class Directory(Part):
                 if not (listing.more and listing.chats) or len(chats) >= wanted.count:
                     return Listing(list({chat.id: chat for chat in chats}.values()), listing.more)
         except PeerhailError as error:
-            failures.append(self._unreachable(device, error))
+            failures.append(Unreachable(self._membership.name_of(device), error.message))
             if error.code == "device_offline":
                 return Listing(self._last_known(device, wanted.project))
             if alone:
@@ -209,7 +205,7 @@ class Directory(Part):
             listing = (await self.ask(caller, device, FindChat(name), _BRIEFLY_S)).listing or Listing([])
         except PeerhailError as error:
             if failures is not None:
-                failures.append(self._unreachable(device, error))
+                failures.append(Unreachable(self._membership.name_of(device), error.message))
             elif error.code != "device_offline":
                 raise
             return None

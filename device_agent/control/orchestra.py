@@ -34,12 +34,10 @@ BUILT_IN_ROLES = {
         "Review what is named for faults and risks. Change nothing. Report the findings, worst first."
     ),
     "implementer": Role(
-        "Make the change that is asked for, and no other. Report what you changed.",
-        access=Level.FULL,
+        "Make the change that is asked for, and no other. Report what you changed.", access=Level.FULL
     ),
     "tester": Role(
-        "Write or run the tests that are asked for. Report what passed and what failed.",
-        access=Level.FULL,
+        "Write or run the tests that are asked for. Report what passed and what failed.", access=Level.FULL
     ),
 }
 

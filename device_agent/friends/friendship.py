@@ -1,4 +1,4 @@
-"""Accepting a friend's invite, and ending a friendship from either side."""
+"""Accepting a friend's invite, and hearing that a friend has ended the friendship."""
 
 from msgspec.structs import replace
 
@@ -41,9 +41,6 @@ class Friendship:
             Friend(name, theirs.account, invite.inviter, invite.rendezvous.hex(), theirs.entries)
         )
         return Paired(name, joining.fingerprint(theirs.members[invite.inviter].keys, keys.public))
-
-    def end(self, name: str) -> None:
-        self._friends.part_with(self._friends.require(name))
 
     def parted(self, device: str, parting: Parting) -> None:
         if (friend := self._friends.of_device(device)) and friend.friendship == parting.friendship:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import Any, Protocol
+from typing import Any
 
 from device_agent.approvals.approvals import Approvals
 from device_agent.chats.registry import Registry
@@ -17,14 +17,6 @@ from device_agent.mcp.offer import Offer
 from device_agent.mcp.seat import Seat
 from device_agent.messages.handover import Handover
 from device_agent.parts import Part
-
-
-class Stream(Line, Protocol):
-    @property
-    def reader(self) -> asyncio.StreamReader: ...
-
-    @property
-    def writer(self) -> asyncio.StreamWriter: ...
 
 
 @cache
@@ -42,9 +34,11 @@ class McpSessions(Part):
     offer: Offer
     mentions: Mentions
 
-    async def serve(self, stream: Stream, params: Mapping[str, Any]) -> None:
-        seat = Seat(self.adapters, self.registry, self.handover, stream, params)
+    async def serve(
+        self, line: Line, params: Mapping[str, Any], *streams: asyncio.StreamReader | asyncio.StreamWriter
+    ) -> None:
+        seat = Seat(self.adapters, self.registry, self.handover, line, params)
         await seat.open()
         sdk = await asyncio.shield(_server())
         session = sdk.McpSession(self.dispatcher, self.approvals, self.offer, self.mentions, seat)
-        await session.run(stream.reader, stream.writer)
+        await session.run(*streams)

@@ -2,7 +2,6 @@
 
 import pytest
 
-from device_agent.friends.friendship import Friendship
 from device_agent.link import friends
 from device_agent.rules.caller import PERSON
 from tests.support.agents import Station, refused
@@ -79,7 +78,7 @@ async def test_a_friendship_that_was_ended_with_the_link_down_ends_at_the_other_
     desk, _, friend = stations
     task = await friend.do.send_task(PERSON, "desk", "count the tests")
     await desk.agent.link.stop()
-    desk.agent.parts[Friendship].end("friend")
+    desk.agent.friends.part_with(desk.agent.friends.require("friend"))
     await desk.restart()
     await soon(lambda: not friend.agent.friends.all())
     assert (await friend.ended(task)).state.failed
@@ -87,7 +86,7 @@ async def test_a_friendship_that_was_ended_with_the_link_down_ends_at_the_other_
 
 async def test_an_old_parting_does_not_end_a_new_friendship(stations):
     desk, _, friend = stations
-    desk.agent.parts[Friendship].end("friend")
+    desk.agent.friends.part_with(desk.agent.friends.require("friend"))
     await soon(lambda: not friend.agent.friends.all())
     await desk.befriend(friend)
     await desk.restart()

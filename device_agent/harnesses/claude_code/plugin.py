@@ -32,10 +32,7 @@ def contents(home: Home) -> dict[str, str]:
             "description": "Lets this chat list, read, message and wait for your other chats.",
         },
         ".mcp.json": {"mcpServers": {NAME: _program("pipe", home)}},
-        "hooks/hooks.json": {
-            "modules": ["./mod.js"],
-            "hooks": hooks,
-        },
+        "hooks/hooks.json": {"modules": ["./mod.js"], "hooks": hooks},
     }
     constants = {
         "AWAIT_STOP": module_command(f"{__package__}.orders", home),

@@ -6,7 +6,6 @@ from broker.protocol.envelope import Header, Lane
 from broker.protocol.wire import encode
 from device_agent.account.devices import Devices
 from device_agent.friends import tasks
-from device_agent.friends.friendship import Friendship
 from device_agent.friends.tasks import Tasks
 from device_agent.link import sealing
 from device_agent.link.schema import Ask, ListChats, Message, ReadChat, Task
@@ -102,7 +101,7 @@ async def test_nothing_is_taken_from_a_stranger_or_a_former_friend(desk, friend,
     stranger = await new_station("stranger")
     await stranger.sign_up(shared_broker)
     pending = await desk.do.send_task(PERSON, "friend", "early")
-    friend.agent.parts[Friendship].end("desk")
+    friend.agent.friends.part_with(friend.agent.friends.require("desk"))
     assert (await desk.ended(pending)).state.failed
     with refused("not_found"):
         await desk.do.send_task(PERSON, "friend", "late")
@@ -144,7 +143,7 @@ async def test_a_task_that_has_run_ends_with_the_friendship(desk, friend):
     friend.puppet.finish(Caller(*friend.puppet.launches), "there are 12")
     await friend.asked()
     await soon(lambda: states(desk) == [("running", None)])
-    friend.agent.parts[Friendship].end("desk")
+    friend.agent.friends.part_with(friend.agent.friends.require("desk"))
     assert not friend.agent.pending.all()
     assert "has ended: failed" in await soon(lambda: desk.puppet.seen_by(me))
 
