@@ -152,14 +152,13 @@ class Device:
 
     def processes(self):
         """Everything that was started for this device: nothing else works in its throwaway folders."""
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if Path(process.cwd()).is_relative_to(self.folder.resolve()) or Path(
-                    process.cwd()
-                ).is_relative_to(self.home.path):
-                    found.append(process)
-        return [process for process in found if process.pid != os.getpid()]
+        folders = self.folder.resolve(), self.home.path
+        return [
+            process
+            for process in psutil.process_iter(["cwd", "name"])
+            if process.pid != os.getpid()
+            and any(map(Path(process.info["cwd"] or "/").is_relative_to, folders))
+        ]
 
     def close(self):
         for stream in self._streams:

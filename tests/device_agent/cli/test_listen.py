@@ -112,7 +112,7 @@ def test_the_command_gets_the_text_as_data_and_knows_its_sender(solo):
 def test_a_terminated_listener_takes_its_command_with_it(solo):
     chat = solo.listen("slow", "--exec", "sleep 600; true")
     solo.run("send", "slow", "go")
-    (sleeper,) = eventually(lambda: [one for one in solo.processes() if one.name() == "sleep"])
+    (sleeper,) = eventually(lambda: [one for one in solo.processes() if one.info["name"] == "sleep"])
     chat.process.send_signal(signal.SIGTERM)
     assert chat.finish() == 143
     eventually(lambda: is_gone(sleeper))

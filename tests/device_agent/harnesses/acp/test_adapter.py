@@ -37,7 +37,9 @@ def ask(device, text):
 
 
 def running(device):
-    return [one for one in device.processes() if one.cwd() == str((device.folder / "project").resolve())]
+    return [
+        one for one in device.processes() if one.info["cwd"] == str((device.folder / "project").resolve())
+    ]
 
 
 def refusal(device, **plan):
