@@ -39,7 +39,7 @@ class Admittance(Record, frozen=True):
 decode_petition: Decoder[Petition] = Decoder(Petition, "a petition")
 decode_candidate: Decoder[Candidate] = Decoder(Candidate, "a candidate")
 decode_befriend: Decoder[Befriend] = Decoder(Befriend, "a friend's roster")
-_decode_verdict: Decoder[Admittance] = Decoder(Admittance, "a verdict")
+_decode_admittance: Decoder[Admittance] = Decoder(Admittance, "a verdict")
 
 _SNAGS = {
     "used": ("invite_used", "That invite is used or expired. Ask for a new one."),
@@ -65,7 +65,7 @@ async def knock(invitation: Invitation, request: Candidate | Befriend) -> Roster
         async with dial(invitation.broker) as socket:
             await socket.expect(frames.Challenge)
             socket.send(frames.Knock(invitation.rendezvous, encode(Petition(body, proof(invitation, body)))))
-            verdict = _decode_verdict((await socket.expect(frames.Answered)).payload)
+            verdict = _decode_admittance((await socket.expect(frames.Answered)).payload)
         if verdict.snag:
             raise PeerhailError(*_SNAGS[verdict.snag])
         roster = Roster(verdict.entries)

@@ -36,10 +36,11 @@ async def doctor(
     if link.session:
         checks += await asyncio.gather(*(_peer(link, directory, peer) for peer in membership.peers()))
     checks += await adapters.check()
+    connected = adapters.connected()
     return checks + [
         Check(name, True, "It is installed, but not connected.", f"peerhail connect {name}")
         for name in adapters.found(environ)
-        if name not in adapters.connected()
+        if name not in connected
     ]
 
 

@@ -31,7 +31,7 @@ class Targets(Part):
     async def several(self, caller: Caller, addresses: Sequence[str], step: Step) -> list[Target]:
         if len(addresses) > limits.CHATS_IN_A_WAIT:
             raise PeerhailError("too_long", f"One wait covers at most {limits.CHATS_IN_A_WAIT} chats.")
-        found = [step.aim(await self.directory.resolve(caller, address)) for address in addresses]
+        found = [await self._resolve(caller, address, step) for address in addresses]
         targets = list({target.key: target for target in found}.values())
         step.target = ", ".join(map(str, targets)) or None
         return targets
@@ -43,8 +43,7 @@ class Targets(Part):
                 raise PeerhailError("usage", "Name a chat.")
             return self._own(caller.chat, step)
         names_another_device = self.directory.split(address)[1]
-        target = None if names_another_device else step.aim(await self.directory.resolve(caller, address))
-        if not (target and target.local):
+        if names_another_device or not (target := await self._resolve(caller, address, step)).local:
             raise local_only(what)
         return target
 
@@ -55,6 +54,9 @@ class Targets(Part):
         if caller.chat:
             self.follows.for_work(caller.chat, target)
         return target.chat
+
+    async def _resolve(self, caller: Caller, address: str, step: Step) -> Target:
+        return step.aim(await self.directory.resolve(caller, address))
 
     def _own(self, id: str, step: Step) -> Target:
         return step.aim(Target(HERE, self.local.view(self.registry.require(id))))

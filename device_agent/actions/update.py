@@ -57,9 +57,10 @@ async def update(
     its_archived = archived if Ability.ARCHIVE in chat.live.can else None
     if its_title is not None or its_archived is not None:
         await registry.harness(chat).update(chat.live, title=its_title, archived=its_archived)
-        facts |= ({"title": None} if its_title else {}) | (
-            {} if its_archived is None else {"archived": False}
-        )
+    if its_title is not None:
+        facts["title"] = None
+    if its_archived is not None:
+        facts["archived"] = False
     registry.note(chat.id, **facts)
     if private is False:
         await registry.lift_privacy(chat)

@@ -105,6 +105,9 @@ class Directory(Part):
         more = sum(part.more for part in parts) + max(0, len(chats) - count)
         return Survey(chats[:count], more, sorted(failures, key=lambda one: one.device))
 
+    def _unreachable(self, device: str, error: PeerhailError) -> Unreachable:
+        return Unreachable(self._membership.name_of(device), error.message)
+
     async def _list_one(
         self, caller: Caller, device: str, wanted: ListChats, failures: list[Unreachable], *, alone: bool
     ) -> Listing:
@@ -121,7 +124,7 @@ class Directory(Part):
                 if not (listing.more and listing.chats) or len(chats) >= wanted.count:
                     return Listing(list({chat.id: chat for chat in chats}.values()), listing.more)
         except PeerhailError as error:
-            failures.append(Unreachable(self._membership.name_of(device), error.message))
+            failures.append(self._unreachable(device, error))
             if error.code == "device_offline":
                 return Listing(self._last_known(device, wanted.project))
             if alone:
@@ -205,7 +208,7 @@ class Directory(Part):
             listing = (await self.ask(caller, device, FindChat(name), _BRIEFLY_S)).listing or Listing([])
         except PeerhailError as error:
             if failures is not None:
-                failures.append(Unreachable(self._membership.name_of(device), error.message))
+                failures.append(self._unreachable(device, error))
             elif error.code != "device_offline":
                 raise
             return None

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from device_agent.approvals.approvals import Approvals
 from device_agent.link.friends import Friends
-from device_agent.messages.transfer import Transfer
+from device_agent.messages.inbox import Inbox
+from device_agent.messages.outbox import Outbox
 from device_agent.model import Clock, State, Value, Why, moment
 from device_agent.parts import Part
 from device_agent.store.database import Database
@@ -56,7 +57,8 @@ class Tasks(Part):
     _database: Database
     _clock: Clock
     _friends: Friends
-    _transfer: Transfer
+    _inbox: Inbox
+    _outbox: Outbox
     _approvals: Approvals
 
     def __post_init__(self) -> None:
@@ -77,12 +79,12 @@ class Tasks(Part):
 
     def standing(self, job: Job) -> tuple[str, Why | None]:
         """Until it runs, a task is wherever its mail is."""
-        if job.stage == "sent" and (sent := self._transfer.outbox.get(job.mail)):
+        if job.stage == "sent" and (sent := self._outbox.get(job.mail)):
             if sent.why and sent.why.code == DECLINED.code:
                 return "declined", sent.why
             return "running" if sent.state is State.DELIVERED else sent.state, sent.why
         if job.stage == "pending":
-            if not (item := self._transfer.inbox.get(job.device, job.mail)):
+            if not (item := self._inbox.get(job.device, job.mail)):
                 return State.EXPIRED, None  # only mail that has ended is forgotten
             if item.state.final:
                 return item.state, item.why

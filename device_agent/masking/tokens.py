@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from device_agent.masking.literals import is_generated
 from device_agent.masking.window import Span, Window, regex, run_end
-lazy from broker.protocol.codes import CODE_PATTERN
+lazy from broker.protocol.codes import CODE_PATTERN  # the protocol brings its cryptography along
 
 # Each begins with fixed text, which keeps the search quick. Where a group is marked, only it is the secret.
 _FORMATS = r"""
@@ -82,7 +82,6 @@ def find(window: Window) -> Iterator[Span]:
         return
     patterns = [_TOKENS, *(pattern for middle, pattern in _BY_MIDDLE if middle in window.lower)]
     if "peerhail-" in long_words:
-        # Not imported sooner, because the protocol brings its cryptography along.
         patterns.append(CODE_PATTERN)
     for pattern in patterns:
         if not regex(pattern).search(long_words):
